@@ -1,0 +1,1 @@
+"""Watch LLM batch jobs and prove that the results arrived."""

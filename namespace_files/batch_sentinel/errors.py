@@ -1,0 +1,29 @@
+"""The exception tree. Every message is fit to show: it names the cause and holds no key."""
+
+from enum import StrEnum
+
+
+class BatchSentinelError(Exception):
+    """The root of the errors that this package raises on purpose."""
+
+
+class UsageError(BatchSentinelError):
+    """A wrong call, setting or file, which the user can fix."""
+
+
+class Failure(StrEnum):
+    """Why a look at a provider showed nothing."""
+
+    KEY_MISSING = "key_missing"
+    KEY_REJECTED = "key_rejected"
+    NOT_FOUND = "not_found"
+    UNAVAILABLE = "provider_unavailable"
+    UNREADABLE = "unreadable_reply"
+
+
+class ProviderError(BatchSentinelError):
+    """A failed look. It says nothing about the batch."""
+
+    def __init__(self, failure: Failure, message: str) -> None:
+        super().__init__(message)
+        self.failure = failure
