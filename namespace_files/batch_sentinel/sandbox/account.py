@@ -1,0 +1,135 @@
+"""What an account is in every dialect: a key, batches, planned faults and a record of calls."""
+
+import re
+import secrets
+import threading
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import msgspec
+from msgspec.structs import replace
+
+from batch_sentinel.clock import Clock
+from batch_sentinel.sandbox.batch import Batch, Request, State
+from batch_sentinel.sandbox.faults import Fault, PlannedFault
+from batch_sentinel.sandbox.listing import Entry, Listing
+from batch_sentinel.sandbox.script import Script
+from batch_sentinel.sandbox.wire import ApiError, Call, Json, Reply
+
+Routes = dict[str, Callable[..., Reply]]  # "METHOD path regex" -> handler(call, *groups)
+
+
+class Account(ABC):
+    """A dialect adds the routes, the check of the key and the error body."""
+
+    batch_type: ClassVar[type[Batch]]
+    base_path: ClassVar[str] = ""
+    largest_page: ClassVar[int]
+
+    def __init__(self, root_url: str, key: str, clock: Clock) -> None:
+        self.base_url = root_url + self.base_path
+        self.key = key
+        self.calls: list[Call] = []
+        self.faults: list[PlannedFault] = []
+        self.created: list[Batch] = []  # those that came through the API
+        self.next_scripts: deque[Script] = deque()
+        self.default_script = Script(duration=0)
+        self._clock = clock
+        self._listing = Listing()
+        self._lock = threading.Lock()
+
+    @abstractmethod
+    def _routes(self) -> Routes: ...
+
+    @abstractmethod
+    def _admit(self, call: Call) -> None:
+        """Raise ApiError unless the call carries the key and the required headers."""
+
+    @abstractmethod
+    def _error_body(self, error: ApiError) -> Json: ...
+
+    def add(self, script: Script | None = None) -> Batch:
+        script = script or Script()
+        if script.failed + script.unrun + sum(script.answers.values()) > script.requests:
+            raise ValueError(f"The script has more outcomes than its {script.requests} requests.")
+        batch = self.batch_type(script, self._clock)
+        with self._lock:
+            self._listing.add(batch.id, batch.created_at, batch)
+        return batch
+
+    def add_raw(self, item: object, *, age: float = 0) -> None:
+        """List any JSON value as if it were a batch."""
+        item_id = item.get("id") if isinstance(item, dict) else None
+        with self._lock:
+            self._listing.add(str(item_id or f"raw_{secrets.token_hex(12)}"), self._clock.now() - age, item)
+
+    def fail(
+        self, fault: Fault, *, path: str = "", method: str | None = None, times: int | None = 1, after: int = 0
+    ) -> None:
+        """Spoil `times` calls (None: all) whose path and query match the regex, once `after` such calls have passed."""
+        self.faults.append(PlannedFault(fault, path, method, times, after))
+
+    def handle(self, call: Call) -> Reply:
+        with self._lock:
+            self.calls.append(call)
+            fault = next((planned.fault for planned in self.faults if planned.strikes(call)), Fault())
+            reply = self._answer(call) if fault.lets_call_through else Reply()
+        if fault.status:
+            reply = self._refuse(ApiError(fault.status, f"The sandbox was told to answer {fault.status}."))
+        return fault.spoil(reply)
+
+    def _answer(self, call: Call) -> Reply:
+        try:
+            self._admit(call)
+            for pattern, handler in self._routes().items():
+                if match := re.fullmatch(pattern, f"{call.method} {call.path}"):
+                    return handler(call, *match.groups())
+            raise ApiError(404, f"Invalid URL ({call.method} {call.path})")
+        except msgspec.DecodeError as error:
+            return self._refuse(ApiError(400, str(error)))
+        except ApiError as error:
+            return self._refuse(error)
+
+    def _refuse(self, error: ApiError) -> Reply:
+        return Reply.json(self._error_body(error), error.status)
+
+    def _submit(self, requests: Sequence[Request], **given: Any) -> Batch:
+        script = self.next_scripts.popleft() if self.next_scripts else self.default_script
+        batch = self.batch_type(replace(script, requests=len(requests), age=0, **given), self._clock, requests)
+        self._listing.add(batch.id, batch.created_at, batch)
+        self.created.append(batch)
+        return batch
+
+    def _batch(self, batch_id: str) -> Batch:
+        item = self._listing.find(batch_id).item
+        if not isinstance(item, Batch):
+            raise ApiError(404, f"No batch found with id '{batch_id}'.")
+        return item
+
+    def _show(self, call: Call, item: object, state: State | None = None) -> object:
+        return item.render(state or item.state(), call.root_url) | item.patch if isinstance(item, Batch) else item
+
+    def _retrieve(self, call: Call, batch_id: str) -> Reply:
+        return Reply.json(self._show(call, self._listing.find(batch_id).item))
+
+    def _cancel(self, call: Call, batch_id: str) -> Reply:
+        batch = self._batch(batch_id)
+        if batch.state().ended_at is not None:
+            raise ApiError(409, "Cannot cancel a batch that has ended.")
+        return Reply.json(self._show(call, batch, batch.cancel()))
+
+    def _limit(self, call: Call) -> int:
+        limit = call.query.get("limit", "20")
+        if not (limit.isdecimal() and 1 <= int(limit) <= self.largest_page):
+            raise ApiError(400, f"limit must be between 1 and {self.largest_page}.")
+        return int(limit)
+
+    def _page(self, call: Call, entries: list[Entry], has_more: bool) -> Json:
+        return {
+            "data": [self._show(call, entry.item) for entry in entries],
+            "first_id": entries[0].id if entries else None,
+            "last_id": entries[-1].id if entries else None,
+            "has_more": has_more,
+        }

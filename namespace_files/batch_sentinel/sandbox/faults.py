@@ -1,0 +1,49 @@
+"""Ways for a call to go wrong, and when they strike."""
+
+import re
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from batch_sentinel.sandbox.wire import Call, Reply
+
+
+class Fault(msgspec.Struct, frozen=True, kw_only=True):
+    """Without a status, a body or a drop, the real reply is sent, changed by the other members."""
+
+    status: int | None = None
+    body: bytes | None = None  # by default the provider's own error body for that status
+    headers: dict[str, str] = {}
+    handled: bool = False  # the call takes effect although its reply is replaced
+    drop: Literal["before", "after"] | None = None  # hang up before or after the call takes effect
+    cut: int | None = None  # hang up after so many bytes of the body
+    delay: float = 0  # real seconds, since a client's timeout knows no virtual clock
+
+    @property
+    def lets_call_through(self) -> bool:
+        if self.drop:
+            return self.drop == "after"
+        return self.handled or (self.status is None and self.body is None)
+
+    def spoil(self, reply: Reply) -> Reply:
+        if self.body is not None:
+            reply = Reply(self.status or 200, self.body)
+        headers = reply.headers | {name.lower(): value for name, value in self.headers.items()}
+        return replace(reply, headers=headers, cut=self.cut, drop=bool(self.drop), delay=self.delay)
+
+
+class PlannedFault(msgspec.Struct):
+    fault: Fault
+    path: str
+    method: str | None
+    times: int | None
+    after: int
+    matches: int = 0
+
+    def strikes(self, call: Call) -> bool:
+        """Count the call if it matches, and say whether its turn has come."""
+        if self.method not in (None, call.method) or not re.search(self.path, call.target):
+            return False
+        self.matches += 1
+        return self.after < self.matches and (self.times is None or self.matches <= self.after + self.times)

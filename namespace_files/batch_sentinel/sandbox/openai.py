@@ -1,0 +1,228 @@
+"""OpenAI's Batch and Files APIs."""
+
+import email
+import secrets
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple, cast
+
+import msgspec
+
+from batch_sentinel.clock import Clock
+from batch_sentinel.sandbox.account import Account, Routes
+from batch_sentinel.sandbox.batch import WINDOW_SECONDS, Batch, Outcome, Request, State, jsonl
+from batch_sentinel.sandbox.openai_bodies import answer
+from batch_sentinel.sandbox.wire import ApiError, Call, Json, Reply
+
+STATUS_OF_CODE = {"rate_limit_exceeded": 429, "insufficient_quota": 429, "server_error": 500, "model_not_found": 404}
+
+
+class RequestLine(msgspec.Struct):
+    custom_id: str
+    method: Literal["POST"]
+    url: str
+    body: Json
+
+
+class Creation(msgspec.Struct):
+    input_file_id: str
+    endpoint: str
+    completion_window: Literal["24h"]
+    metadata: dict[str, str] | None = None
+
+
+class File(NamedTuple):
+    content: bytes
+    filename: str
+    purpose: str
+    created_at: float
+
+
+class OpenAIBatch(Batch):
+    id_prefix = "batch_"
+    default_model = "gpt-5-mini"
+
+    def render(self, state: State, base_url: str) -> Json:
+        script, created_at = self.script, int(self.created_at)
+        ended_at = None if state.ended_at is None else int(state.ended_at)
+        accepted = state.status not in ("validating", "failed")
+        cancelling_at = int(self.cancel_asked_at) if self.cancel_asked_at else ended_at
+        finalizing_at = created_at if script.phase == "finalizing" else ended_at
+        error = {"code": self._error_code, "message": script.error_message, "param": None, "line": script.error_line}
+        return {
+            "id": self.id,
+            "object": "batch",
+            "endpoint": script.endpoint,
+            "model": self.model,
+            "errors": {"object": "list", "data": [error]} if state.status == "failed" else None,
+            "input_file_id": self.input_file_id,
+            "completion_window": "24h",
+            "status": state.status,
+            "output_file_id": self.file_id("output") if self.has_file("output", state) else None,
+            "error_file_id": self.file_id("error") if self.has_file("error", state) else None,
+            "created_at": created_at,
+            "in_progress_at": created_at if accepted else None,
+            "expires_at": created_at + WINDOW_SECONDS,
+            "finalizing_at": finalizing_at if state.status in ("finalizing", "completed") else None,
+            "completed_at": ended_at if state.status == "completed" else None,
+            "failed_at": ended_at if state.status == "failed" else None,
+            "expired_at": ended_at if state.status == "expired" else None,
+            "cancelling_at": cancelling_at if state.status in ("cancelling", "cancelled") else None,
+            "cancelled_at": ended_at if state.status == "cancelled" else None,
+            "request_counts": {
+                "total": script.requests if accepted else 0,
+                "completed": state.succeeded,
+                "failed": state.failed,
+            },
+            "metadata": script.metadata,
+        }
+
+    def has_file(self, role: str, state: State) -> bool:
+        if state.ended_at is None:
+            return False
+        lines = state.succeeded if role == "output" else self.script.requests - state.succeeded
+        return role in self._replaced_files or (lines > 0 and state.status != "failed")
+
+    def request_lines(self) -> bytes:
+        url = self.script.endpoint
+        return jsonl({"custom_id": id_, "method": "POST", "url": url, "body": body} for id_, body in self.requests())
+
+    @property
+    def _error_code(self) -> str:
+        return self.script.error_code or "invalid_request"
+
+    def _request_body(self, prompt: str) -> Json:
+        if self.script.endpoint.endswith(("/embeddings", "/responses")):
+            return {"model": self.model, "input": prompt}
+        return {"model": self.model, "messages": [{"role": "user", "content": prompt}]}
+
+    def _result_lines(self) -> Iterator[Json]:
+        yield from (self._line(*pair) for pair in self._outcomes() if pair[1] not in ("failed", "unrun"))
+
+    def _error_lines(self) -> Iterator[Json]:
+        yield from (self._line(*pair) for pair in self._outcomes() if pair[1] in ("failed", "unrun"))
+
+    def _line(self, request: Request, outcome: Outcome) -> Json:
+        line = {"id": f"batch_req_{request.custom_id}", "custom_id": request.custom_id}
+        if outcome == "unrun":
+            ending = "cancelled" if self.script.ending == "cancelled" else "expired"
+            error = {"code": f"batch_{ending}", "message": f"This request was not run before the batch was {ending}."}
+            return line | {"response": None, "error": error}
+        if outcome == "failed":
+            status = STATUS_OF_CODE.get(self._error_code, 400)
+            body = _error_body(ApiError(status, self.script.error_message, self._error_code))
+        else:
+            status, body = 200, answer(self.script.endpoint, request, outcome, int(self.created_at))
+        response = {"status_code": status, "request_id": f"req_{request.custom_id}", "body": body}
+        return line | {"response": response, "error": None}
+
+
+class OpenAIAccount(Account):
+    batch_type = OpenAIBatch
+    base_path = "/v1"
+    largest_page = 100
+
+    def __init__(self, root_url: str, key: str, clock: Clock) -> None:
+        super().__init__(root_url, key, clock)
+        self._uploads: dict[str, File] = {}
+
+    def _routes(self) -> Routes:
+        return {
+            "GET /v1/batches": self._list,
+            "POST /v1/batches": self._create,
+            "GET /v1/batches/([^/]+)": self._retrieve,
+            "POST /v1/batches/([^/]+)/cancel": self._cancel,
+            "POST /v1/files": self._upload,
+            "GET /v1/files/([^/]+)": self._describe_file,
+            "GET /v1/files/([^/]+)/content": lambda _, file_id: Reply.file(self._file(file_id).content),
+        }
+
+    def _admit(self, call: Call) -> None:
+        sent = call.headers.get("authorization", "")
+        if sent != f"Bearer {self.key}":
+            raise ApiError(401, f"Incorrect API key provided: {sent.removeprefix('Bearer ')}.", "invalid_api_key")
+
+    def _error_body(self, error: ApiError) -> Json:
+        return _error_body(error)
+
+    def _list(self, call: Call) -> Reply:
+        page = self._listing.older(call.query.get("after"), self._limit(call))
+        return Reply.json({"object": "list"} | self._page(call, *page))
+
+    def _create(self, call: Call) -> Reply:
+        creation = msgspec.json.decode(call.body, type=Creation)
+        requests, verdict = _validate(self._file(creation.input_file_id).content, creation.endpoint)
+        model = requests[0].body.get("model") if requests else None
+        batch = self._submit(requests, endpoint=creation.endpoint, metadata=creation.metadata, model=model, **verdict)
+        batch.input_file_id = creation.input_file_id
+        return Reply.json(self._show(call, batch, State("validating")))
+
+    def _upload(self, call: Call) -> Reply:
+        form = email.message_from_bytes(
+            f"Content-Type: {call.headers.get('content-type')}\r\n\r\n".encode() + call.body
+        )
+        parts = {part.get_param("name", header="content-disposition"): part for part in form.walk()}
+        if "file" not in parts or "purpose" not in parts or parts["purpose"].get_payload() != "batch":
+            raise ApiError(400, "Send a multipart form with 'file' and 'purpose' set to 'batch'.")
+        file_id, content = f"file-{secrets.token_hex(11)}", cast(bytes, parts["file"].get_payload(decode=True))
+        self._uploads[file_id] = File(content, parts["file"].get_filename("upload"), "batch", self._clock.now())
+        return self._describe_file(call, file_id)
+
+    def _describe_file(self, call: Call, file_id: str) -> Reply:
+        file = self._file(file_id)
+        return Reply.json(
+            {
+                "id": file_id,
+                "object": "file",
+                "bytes": len(file.content),
+                "created_at": int(file.created_at),
+                "expires_at": int(file.created_at) + 30 * 24 * 3600,
+                "filename": file.filename,
+                "purpose": file.purpose,
+                "status": "processed",
+            }
+        )
+
+    def _file(self, file_id: str) -> File:
+        if file_id in self._uploads:
+            return self._uploads[file_id]
+        match file_id.split("-", 2):
+            case ["file", "input", batch_id]:
+                batch = self._batch(batch_id)
+                return File(batch.request_lines(), "requests.jsonl", "batch", batch.created_at)
+            case ["file", "output" | "error" as role, batch_id]:
+                batch = cast(OpenAIBatch, self._batch(batch_id))
+                if batch.has_file(role, batch.state()):
+                    content = batch.results if role == "output" else batch.errors
+                    return File(content, f"{batch_id}_{role}.jsonl", "batch_output", batch.ends_at or 0)
+        raise ApiError(404, f"No such File object: {file_id}")
+
+
+def _error_body(error: ApiError) -> Json:
+    kind = "server_error" if error.status >= 500 else "invalid_request_error"
+    code = error.code or ("rate_limit_exceeded" if error.status == 429 else None)
+    return {"error": {"message": error.message, "type": kind, "param": None, "code": code}}
+
+
+def _validate(content: bytes, endpoint: str) -> tuple[list[Request], dict[str, Any]]:
+    """The requests of an input file, or else the members of a script that fails the batch."""
+
+    def failure(code: str, message: str, line: int | None) -> tuple[list[Request], dict[str, Any]]:
+        error = {"error_code": code, "error_message": message, "error_line": line}
+        return [], {"ending": "failed", "phase": "validating", **error}
+
+    if not content:
+        return failure("empty_file", "The input file is empty.", None)
+    requests: dict[str, Request] = {}
+    for number, raw in enumerate(content.removesuffix(b"\n").split(b"\n"), 1):
+        try:
+            line = msgspec.json.decode(raw, type=RequestLine)
+        except msgspec.ValidationError as error:
+            return failure("invalid_request", str(error), number)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return failure("invalid_json_line", "This line is not parseable as valid JSON.", number)
+        if line.custom_id in requests:
+            return failure("duplicate_custom_id", "The custom_id for this request is a duplicate.", number)
+        if line.url != endpoint:
+            return failure("url_mismatch", "The URL of this request does not match the batch's endpoint.", number)
+        requests[line.custom_id] = Request(line.custom_id, line.body)
+    return list(requests.values()), {}

@@ -1,0 +1,95 @@
+"""The sockets: HTTP/1.1 with keep-alive, handing each call to whatever is mounted on its first path segment."""
+
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from batch_sentinel.sandbox.wire import Call, Reply
+
+
+class Server(ThreadingTCPServer):
+    allow_reuse_address = True
+    daemon_threads = True
+    request_queue_size = 256
+
+    def __init__(self, host: str, port: int) -> None:
+        super().__init__((host, port), Handler)
+        self.mounts: dict[str, Callable[[Call], Reply]] = {}
+        self.connections: set[socket.socket] = set()
+        self.stopping = threading.Event()
+
+    def start(self) -> None:
+        threading.Thread(target=self.serve_forever, args=(0.02,), name="sandbox", daemon=True).start()
+
+    def stop(self) -> None:
+        self.shutdown()
+        self.stopping.set()
+        # A kept-alive connection would otherwise go on answering.
+        for connection in self.connections.copy():
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+        self.server_close()
+
+
+class Handler(BaseHTTPRequestHandler):
+    server: Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self) -> None:
+        self.server.connections.add(self.connection)
+        with suppress(ConnectionError):  # clients under test time out and get killed
+            super().handle()
+        self.server.connections.discard(self.connection)
+
+    def log_message(self, *args: Any, **kwargs: Any) -> None:
+        """Stay quiet: each account records its calls."""
+
+    def do_GET(self) -> None:
+        url = urlsplit(self.path)
+        mount = url.path.removeprefix("/").partition("/")[0]
+        call = Call(
+            method=self.command,
+            path=unquote(url.path.removeprefix(f"/{mount}")),
+            query=dict(parse_qsl(url.query)),
+            headers={name.lower(): value for name, value in self.headers.items()},
+            body=self._read_body(),
+            target=self.path.removeprefix(f"/{mount}"),
+            root_url=f"http://{self.headers['host']}/{mount}",
+        )
+        handle = self.server.mounts.get(mount)
+        self._send(handle(call) if handle else Reply(404, b"No such account or receiver."))
+
+    do_POST = do_PUT = do_DELETE = do_GET  # noqa: N815
+
+    def _read_body(self) -> bytes:
+        if self.headers["transfer-encoding"] != "chunked":
+            return self._read(int(self.headers.get("content-length", 0)))
+        chunks = []
+        while size := int(self.rfile.readline().strip() or b"0", 16):
+            chunks.append(self._read(size + 2)[:-2])
+        self._read(2)
+        return b"".join(chunks)
+
+    def _read(self, size: int) -> bytes:
+        data = self.rfile.read(size)
+        if len(data) < size:
+            raise ConnectionAbortedError("Half a request must not take effect.")
+        return data
+
+    def _send(self, reply: Reply) -> None:
+        if self.server.stopping.wait(reply.delay) or reply.drop:
+            self.close_connection = True
+            return
+        self.send_response(reply.status)
+        for name, value in ({"content-length": str(len(reply.body))} | reply.headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(reply.body[: reply.cut])
+        if reply.cut is not None:
+            self.close_connection = True
