@@ -1,0 +1,1 @@
+"""How each provider's request and result lines read. Nothing here does I/O."""

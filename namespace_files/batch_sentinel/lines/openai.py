@@ -1,0 +1,99 @@
+"""OpenAI's request and result lines."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from msgspec import Raw, Struct
+from msgspec.json import Decoder
+
+from batch_sentinel.lines.decoding import ABSENT, ANY_JSON, UNDECODABLE, decode
+from batch_sentinel.lines.format import PLAIN, UNKNOWN_SHAPE, Expectation, LineFormat, Reading
+from batch_sentinel.lines.openai_bodies import Body, Error, error_flaw, read_body
+from batch_sentinel.lines.schemas import expecting, member
+from batch_sentinel.lines.vectors import expecting_vectors
+
+
+class _Parameters(Struct, gc=False):
+    response_format: Raw = ABSENT
+    text: Raw = ABSENT
+    tools: Raw = ABSENT
+    input: Raw = ABSENT
+    dimensions: Raw = ABSENT
+
+
+class _Request(Struct, gc=False):
+    custom_id: str
+    body: _Parameters
+    url: str = ""
+
+
+class _Response(Struct, gc=False):
+    status_code: int | None = None
+    body: Body | str | None = None  # OGX sends it as JSON text
+
+
+class _Result(Struct, gc=False):
+    custom_id: str | None = None
+    response: _Response | None = None
+    error: Error | str | None = None
+
+
+_decode_request = Decoder(_Request).decode
+_decode_result = Decoder(_Result).decode
+_BODY = Decoder(Body)
+
+
+def _owns(line: Mapping[str, Any]) -> bool:
+    return "custom_id" in line and not line.keys().isdisjoint(("body", "response", "error"))
+
+
+def _read_request(line: bytes) -> tuple[str, Expectation]:
+    request = _decode_request(line)
+    body = request.body
+    if body.input and request.url.endswith("embeddings"):
+        return request.custom_id, expecting_vectors(body.input, body.dimensions)
+    if body.response_format or body.text or body.tools:
+        return request.custom_id, _expectation(bytes(body.response_format), bytes(body.text), bytes(body.tools))
+    return request.custom_id, PLAIN
+
+
+@lru_cache(maxsize=256)
+def _expectation(*parameters: bytes) -> Expectation:
+    response_format, text, tools = (decode(ANY_JSON, each or b"null") for each in parameters)
+    # Chat nests a schema or a function one level deeper than Responses does.
+    wanted = response_format or member(text, "format")
+    schema = None
+    if member(wanted, "type") == "json_object":
+        schema = {"type": "object"}
+    elif member(wanted, "type") == "json_schema":
+        schema = member(member(wanted, "json_schema") or wanted, "schema") or {}
+    functions = [member(tool, "function") or tool for tool in tools] if isinstance(tools, list) else []
+    return expecting(schema, ((member(each, "name"), member(each, "parameters")) for each in functions))
+
+
+def _read_result(line: bytes, expectations: Mapping[str, Expectation]) -> Reading:
+    result = _decode_result(line)
+    request_id, response = result.custom_id, result.response
+    if response is None:
+        return Reading(request_id, UNKNOWN_SHAPE if result.error is None else error_flaw(result.error, None))
+    body = response.body
+    if response.status_code != 200 or result.error is not None:
+        return Reading(request_id, error_flaw(result.error or _error_in(body), response.status_code))
+    if not isinstance(body, Body):
+        body = decode(_BODY, body or "{}")
+    return read_body(request_id, body, expectations.get(request_id or "", PLAIN))
+
+
+def _error_in(body: Body | str | None) -> Error | str | None:
+    if isinstance(body, str):
+        try:
+            body = decode(_BODY, body)
+        except UNDECODABLE:  # a proxy's page, say; the status still tells whether to retry
+            return None
+    return body.error if body else None
+
+
+FORMAT = LineFormat(
+    name="openai", id_member="custom_id", owns=_owns, read_request=_read_request, read_result=_read_result
+)

@@ -1,0 +1,200 @@
+"""The reply bodies of OpenAI's endpoints, which other providers copy. Only the members that are judged are read."""
+
+from msgspec import Raw, Struct
+
+from batch_sentinel.lines.decoding import ABSENT
+from batch_sentinel.lines.failures import failure
+from batch_sentinel.lines.flaws import EMPTY, REFUSED, TRUNCATED, UNFINISHED, unknown_ending, worst
+from batch_sentinel.lines.format import UNKNOWN_SHAPE, Expectation, Flaw, Reading
+from batch_sentinel.lines.schemas import check_text, check_tool_call
+from batch_sentinel.lines.vectors import WRONG_COUNT, judge_vectors
+
+_FINISH_REASONS: dict[str | None, Flaw | None] = {
+    "stop": None,
+    "tool_calls": None,
+    "function_call": None,
+    "length": TRUNCATED,
+    "content_filter": REFUSED,
+}
+_INCOMPLETE_REASONS: dict[str | None, Flaw] = {
+    "max_output_tokens": TRUNCATED,
+    "content_filter": REFUSED,
+    "max_messages": UNFINISHED,
+    "steered": UNFINISHED,
+    "reasoning_deadline_exceeded": UNFINISHED,
+}
+# Steps on the way to an answer, which the provider runs itself.
+_NO_ANSWER = frozenset(
+    {"message", "reasoning", "web_search_call", "file_search_call", "code_interpreter_call", "mcp_list_tools"}
+)
+
+
+class Error(Struct, gc=False):
+    code: str | int | None = None
+    type: str | None = None
+    message: str | None = None
+
+
+class _Present(Struct, gc=False):
+    """An object whose members do not matter."""
+
+
+class _Function(Struct, gc=False):
+    name: str | None = None
+    arguments: str | None = None
+
+
+class _ToolCall(Struct, gc=False):
+    function: _Function | None = None
+
+
+class _Message(Struct, gc=False):
+    content: str | None = None
+    refusal: str | None = None
+    tool_calls: list[_ToolCall] | None = None
+    function_call: _Function | None = None
+    audio: _Present | None = None
+
+
+class _Choice(Struct, gc=False):
+    message: _Message | None = None
+    finish_reason: str | None = None
+    text: str | None = None
+
+
+class _Part(Struct, gc=False):
+    type: str | None = None
+    text: str | None = None
+
+
+class _OutputItem(Struct, gc=False):
+    type: str | None = None
+    name: str | None = None
+    arguments: str | _Present | None = None  # an object in some built-in tools' calls
+    content: list[_Part] | None = None
+
+
+class _Incomplete(Struct, gc=False):
+    reason: str | None = None
+
+
+class _Datum(Struct, gc=False):
+    index: int | None = None
+    embedding: Raw = ABSENT
+    b64_json: Raw = ABSENT
+    url: str | None = None
+
+
+class _Usage(Struct, gc=False):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
+class Body(Struct, gc=False):
+    """Every endpoint's reply in one type, since a batch's stated endpoint need not be its lines' endpoint."""
+
+    object: str | None = None
+    model: str | None = None
+    choices: list[_Choice] | None = None
+    usage: _Usage | None = None
+    status: str | None = None
+    output: list[_OutputItem] | None = None
+    incomplete_details: _Incomplete | None = None
+    data: list[_Datum] | None = None
+    results: list[_Present] | None = None
+    error: Error | str | None = None
+
+
+def error_flaw(error: Error | str | None, status: int | None) -> Flaw:
+    if isinstance(error, Error):
+        return failure(None if error.code is None else str(error.code), error.message, status, error.type)
+    return failure(None, error, status)
+
+
+def read_body(request_id: str | None, body: Body, expected: Expectation) -> Reading:
+    """Judge the body of a line that the provider counts as a success."""
+    reading = Reading(request_id, None, True)
+    if usage := body.usage:
+        reading.input_tokens = usage.prompt_tokens or usage.input_tokens or 0
+        reading.output_tokens = usage.completion_tokens or usage.output_tokens or 0
+    if body.error:
+        reading.flaw = error_flaw(body.error, None)
+    elif choices := body.choices:
+        if len(choices) == 1:
+            reading.flaw = _judge_choice(choices[0], expected)
+        else:
+            reading.flaw = worst([_judge_choice(choice, expected) for choice in choices])
+    elif expected.vectors or (body.data and body.data[0].embedding):
+        judged = _judge_embeddings(body.data or [], expected)
+        if isinstance(judged, Flaw):
+            reading.flaw = judged
+        elif expected.vectors and not expected.dimension:
+            reading.model_dimension = (body.model or "", judged)
+    else:
+        reading.flaw = _judge_other(body, expected)
+    return reading
+
+
+def _judge_choice(choice: _Choice, expected: Expectation) -> Flaw | None:
+    message = choice.message or _Message(choice.text)
+    if message.refusal is not None and (message.refusal or not message.content):
+        return REFUSED
+    if choice.finish_reason not in _FINISH_REASONS:
+        return unknown_ending(choice.finish_reason)
+    if flaw := _FINISH_REASONS[choice.finish_reason]:
+        return flaw
+    if message.tool_calls or message.function_call:
+        return _judge_calls(message, expected)
+    if not message.content or message.content.isspace():
+        return None if message.audio else EMPTY
+    return check_text(expected.schema, message.content) if expected.schema else None
+
+
+def _judge_calls(message: _Message, expected: Expectation) -> Flaw | None:
+    functions = [message.function_call, *(call.function for call in message.tool_calls or ())]
+    return worst(check_tool_call(expected, each.name, each.arguments) for each in functions if each)
+
+
+def _judge_embeddings(data: list[_Datum], expected: Expectation) -> Flaw | int:
+    indexes = [datum.index for datum in data if datum.index is not None]
+    if sorted(indexes) != list(range(len(indexes))):
+        return WRONG_COUNT
+    return judge_vectors([datum.embedding for datum in data], expected)
+
+
+def _judge_other(body: Body, expected: Expectation) -> Flaw | None:
+    if body.object == "video":
+        return None if body.status == "completed" else unknown_ending(body.status)
+    if body.output is not None or body.status:
+        return _judge_response(body, expected)
+    if body.data:
+        return None if all(image.url or _is_text(image.b64_json) for image in body.data) else EMPTY
+    if body.results:  # a flagged moderation is an answer like any other
+        return None
+    known = body.object is None or [] in (body.choices, body.data, body.results)
+    return EMPTY if known else UNKNOWN_SHAPE
+
+
+def _is_text(value: Raw) -> bool:
+    return len(value) > len(b"null")
+
+
+def _judge_response(body: Body, expected: Expectation) -> Flaw | None:
+    items = body.output or []
+    if any(part.type == "refusal" for item in items for part in item.content or ()):
+        return REFUSED
+    if body.status == "incomplete":
+        reason = body.incomplete_details.reason if body.incomplete_details else None
+        return _INCOMPLETE_REASONS.get(reason) or unknown_ending(reason)
+    if body.status != "completed":
+        return unknown_ending(body.status)
+    messages = [item.content for item in items if item.type == "message" and item.content]
+    # Earlier messages are commentary between the steps.
+    text = "".join(part.text or "" for part in messages[-1] if part.type == "output_text") if messages else ""
+    if calls := [item for item in items if item.type == "function_call"]:
+        return worst(check_tool_call(expected, call.name, str(call.arguments or "")) for call in calls)
+    if not text.strip():
+        return EMPTY if all(item.type in _NO_ANSWER for item in items) else None
+    return check_text(expected.schema, text) if expected.schema else None

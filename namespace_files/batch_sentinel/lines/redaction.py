@@ -1,0 +1,42 @@
+"""Providers' error messages can repeat the request. These cut it out; rejected.jsonl keeps the whole message."""
+
+import re
+from collections.abc import Iterator
+
+from batch_sentinel.lines.decoding import ANY_JSON, decode
+from batch_sentinel.text import one_line
+
+# The name of a model or a parameter stays, since it is often the whole diagnosis. Any other quotation ends the
+# message: quoted text can hold quotes itself, so its end cannot be found.
+_NAME = r"""(?P<name>\b(?:model|parameter|[Ii]nvalid|[Uu]se):? (?P<quote>['"`])[\w.:/\[\]-]{1,64}(?P=quote))"""
+_QUOTATION = re.compile(_NAME + r"""|(?<!\w)'|["`{\u2018\u201c\u00ab]|(?<!\w)\[|\b(?:https?://|data:|input_value=)""")
+# Gateways wrap the real error in a printed dict.
+_INNER_MESSAGE = re.compile(r"""\{(['"])error\1: \{\1message\1: ['"]""")
+_SHORTEST_ECHO = 16
+
+
+def without_quotations(message: str) -> str:
+    message = _INNER_MESSAGE.sub("", one_line(message), count=1)
+    quotation = next((match for match in _QUOTATION.finditer(message) if not match["name"]), None)
+    return message[: quotation.start()] + "…" if quotation else message
+
+
+def without_echo(message: str, request_line: bytes) -> str:
+    """The message up to where it starts to repeat the request's text, with quotes or without."""
+    request = "\n".join(_texts(decode(ANY_JSON, request_line)))
+    for start in range(len(message) - _SHORTEST_ECHO + 1):
+        if message[start : start + _SHORTEST_ECHO] in request:
+            return message[:start] + "…"
+    return message
+
+
+def _texts(request: object) -> Iterator[str]:
+    values = [request]
+    while values:
+        value = values.pop()
+        if isinstance(value, str):
+            yield one_line(value, len(value))
+        elif isinstance(value, list):
+            values += value
+        elif isinstance(value, dict):
+            values += (member for name, member in value.items() if name not in ("model", "url"))

@@ -1,0 +1,51 @@
+"""Embeddings, measured without turning their numbers into Python objects."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from msgspec import Raw
+
+from batch_sentinel.lines.decoding import ANY_JSON, decode
+from batch_sentinel.lines.flaws import EMPTY, off_schema
+from batch_sentinel.lines.format import Expectation, Flaw
+
+WRONG_COUNT = off_schema("vector_count", "The answer does not hold one vector for each input.")
+WRONG_DIMENSION = off_schema("vector_dimension", "A vector has another dimension than was asked for or is usual.")
+_NOT_NUMBERS = off_schema("vector_values", "A vector holds something other than numbers.")
+_FLOAT_BYTES = 4
+
+
+def expecting_vectors(inputs: Raw, dimension: Raw) -> Expectation:
+    texts = decode(ANY_JSON, bytes(inputs) or b"null")
+    # A flat list of numbers is one input, in tokens.
+    several = isinstance(texts, list) and texts and not isinstance(texts[0], int)
+    return _expectation(len(texts) if several else 1, bytes(dimension))
+
+
+@lru_cache(maxsize=256)
+def _expectation(vectors: int, dimension: bytes) -> Expectation:
+    return Expectation(vectors=vectors, dimension=int(dimension) if dimension.isdigit() else None)
+
+
+def judge_vectors(vectors: Sequence[Raw], expected: Expectation) -> Flaw | int:
+    """What is wrong with one answer's vectors, or else their dimension."""
+    if expected.vectors not in (None, len(vectors)):
+        return WRONG_COUNT
+    dimension, *others = {_dimension(bytes(vector)) for vector in vectors}
+    if dimension is None or None in others:
+        return _NOT_NUMBERS
+    if others or (dimension and expected.dimension not in (None, dimension)):
+        return WRONG_DIMENSION
+    return dimension or EMPTY
+
+
+def _dimension(vector: bytes) -> int | None:
+    if vector.startswith(b'"'):
+        digits = len(ANY_JSON.decode(vector).rstrip("="))
+        floats, rest = divmod(digits * 3 // 4, _FLOAT_BYTES)  # base64 of float32
+        return None if rest else floats
+    # It is valid JSON already, and every value but a number holds one of these bytes.
+    if not vector.startswith(b"[") or any(vector.find(sign, 1) > 0 for sign in b'"[{ul'):
+        return None
+    commas = vector.count(b",")
+    return commas + 1 if commas or vector[1:-1].strip() else 0

@@ -1,0 +1,190 @@
+"""From a request file and result files to outcomes, output files and a summary."""
+
+import hashlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
+from pathlib import Path
+
+import msgspec
+
+from batch_sentinel.errors import BatchSentinelError, UsageError
+from batch_sentinel.files import staged
+from batch_sentinel.lines.decoding import ANY_JSON, UNDECODABLE, decode
+from batch_sentinel.lines.format import ACCEPTABLE, LineFormat, Outcome
+from batch_sentinel.lines.redaction import without_echo
+from batch_sentinel.results.errors import ErrorTally, UnreadableResults
+from batch_sentinel.results.jsonl import read_blocks
+from batch_sentinel.results.ledger import Hindsight, Ledger
+from batch_sentinel.results.output import Output
+from batch_sentinel.results.requests import Requests, read_requests
+from batch_sentinel.results.summary import (
+    MAX_ERRORS,
+    REJECTED_FILE,
+    RETRY_FILE,
+    SUMMARY_FILE,
+    UNKNOWN_ID,
+    UNREADABLE,
+    USABLE_FILE,
+    FileSize,
+    Summary,
+    Tokens,
+)
+from batch_sentinel.text import one_line
+
+_LINES_TO_RECOGNISE = 20
+
+
+def recognise(formats: Iterable[LineFormat], requests: Path | None, results: Sequence[Path]) -> LineFormat:
+    """The first format that fits the opening lines of every file that any format fits."""
+    formats = list(formats)
+    owners = {path: _owners(formats, path, UnreadableResults) for path in results}
+    if requests:
+        owners[requests] = _owners(formats, requests, UsageError)
+    owners = {path: fitting for path, fitting in owners.items() if fitting}
+    if not owners:
+        if requests:
+            raise UsageError(f"The lines of {requests} are not shaped like any provider's. Name one with --provider.")
+        raise UsageError("The result lines are not shaped like any provider's. Name one with --provider.")
+    for line_format in formats:
+        if all(line_format in fitting for fitting in owners.values()):
+            return line_format
+    shapes = ", ".join(f"{path} is shaped for {fitting[0].name}" for path, fitting in owners.items())
+    raise UsageError(f"The files are not from one provider: {shapes}.")
+
+
+def _owners(formats: list[LineFormat], path: Path, refusal: type[BatchSentinelError]) -> list[LineFormat]:
+    lines = (line for line in chain.from_iterable(read_blocks(path, refusal)) if not line.isspace())
+    for line in islice(lines, _LINES_TO_RECOGNISE):
+        try:
+            members = decode(ANY_JSON, line)
+        except UNDECODABLE:
+            continue
+        if isinstance(members, dict) and (fitting := [each for each in formats if each.owns(members)]):
+            return fitting
+    return []
+
+
+def reconcile(
+    line_format: LineFormat,
+    results: Sequence[Path],
+    *,
+    requests: Path | None,
+    out: Path | None,
+    total: int | None = None,
+    accept: Collection[Outcome] = (),
+    unrun: Outcome = Outcome.MISSING,
+    progress: Callable[[int], None] | None = None,
+) -> Summary:
+    """Give each request one outcome, and replace the files in `out` as a set.
+
+    `total` is the provider's count, used when there is no request file. `unrun` is the outcome of a request that
+    has no line. `progress` is told of the bytes read since its last call.
+    """
+    if others := set(accept) - set(ACCEPTABLE):
+        raise UsageError(f"Cannot accept {', '.join(sorted(others))}: only {', '.join(ACCEPTABLE)} have an answer.")
+    report = progress or _ignore
+    sent = read_requests(line_format, requests, lambda block: report(len(block))) if requests else None
+    job = _Job(line_format, results, sent, total, frozenset(accept), unrun)
+    if out is None:
+        return job.run(None, report)
+    try:
+        with staged(out, (USABLE_FILE, REJECTED_FILE, RETRY_FILE, SUMMARY_FILE)) as stage:
+            summary = job.run(stage, report)
+            (stage / SUMMARY_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
+    except OSError as error:
+        raise UsageError(f"Cannot write the results to {out}: {error.strerror or error}.") from error
+    return summary
+
+
+def _ignore(_size: int) -> None:
+    pass
+
+
+class _Job(msgspec.Struct, frozen=True):
+    line_format: LineFormat
+    results: Sequence[Path]
+    requests: Requests | None
+    total: int | None
+    accept: frozenset[Outcome]
+    unrun: Outcome
+
+    def run(self, folder: Path | None, progress: Callable[[int], None]) -> Summary:
+        ledger, files, digests = self._sort_lines(folder, Hindsight(), progress)
+        if (hindsight := ledger.hindsight()) != Hindsight():
+            ledger, files, digests = self._sort_lines(folder, hindsight, _ignore)
+        if folder and self.requests:
+            with Output(folder, RETRY_FILE) as retry:
+                for _, line in self.requests.lines_of(ledger.retry) if ledger.retry else ():
+                    retry.write([line])
+            files[RETRY_FILE] = retry.size
+        return self._summarise(ledger, files if folder else {}, digests)
+
+    def _sort_lines(
+        self, folder: Path | None, hindsight: Hindsight, progress: Callable[[int], None]
+    ) -> tuple[Ledger, dict[str, FileSize], list[str]]:
+        ledger = Ledger(self.line_format, self.requests, self.accept, hindsight)
+        digests: list[str] = []
+        with Output(folder, USABLE_FILE) as usable, Output(folder, REJECTED_FILE) as rejected:
+            for path in self.results:
+                for lines in _hashed_blocks(path, digests, progress):
+                    good, bad = ledger.sort(lines)
+                    usable.write(good)
+                    rejected.write(bad)
+            for line in ledger.close(self.unrun):
+                rejected.write([line])
+        return ledger, {USABLE_FILE: usable.size, REJECTED_FILE: rejected.size}, digests
+
+    def _summarise(self, ledger: Ledger, files: dict[str, FileSize], digests: list[str]) -> Summary:
+        counts = {str(name): ledger.counts[name] for name in (*Outcome, UNKNOWN_ID, UNREADABLE)}
+        named = sum(counts[outcome] for outcome in Outcome)
+        unnamed = 0
+        if not self.requests and self.total is not None:
+            unnamed = max(self.total - named, 0)
+            counts[self.unrun] += unnamed
+            counts[UNKNOWN_ID] += max(named - self.total, 0)  # some ids are foreign, though we cannot say which
+        unchecked = sum(not each.checkable for each in self.requests.expectations.values()) if self.requests else 0
+        return Summary(
+            requests=named + unnamed,
+            counts=counts,
+            accepted=[str(outcome) for outcome in Outcome if outcome in self.accept],
+            unusable=named + unnamed - sum(counts[outcome] for outcome in (Outcome.USABLE, *self.accept)),
+            retry=len(ledger.retry) + unnamed,
+            ids_checked=self.requests is not None,
+            schemas_checked=self.requests is not None and not unchecked,
+            unchecked_schemas=unchecked,
+            succeeded_lines=ledger.succeeded_lines,
+            errors=self._errors(ledger),
+            examples={
+                name: [one_line(each, 100) for each in ids] for name in counts if (ids := ledger.examples.get(name))
+            },
+            tokens=Tokens(ledger.input_tokens, ledger.output_tokens),
+            files=files,
+            digests=digests,
+        )
+
+    def _errors(self, ledger: Ledger) -> list[ErrorTally]:
+        commonest = ledger.errors.commonest(MAX_ERRORS)
+        ids = {request_id for _, request_id in commonest if request_id is not None}
+        lines = dict(self.requests.lines_of(ids)) if self.requests and ids else {}
+        return [
+            msgspec.structs.replace(tally, message=without_echo(tally.message, lines[request_id]))
+            if request_id in lines
+            else tally
+            for tally, request_id in commonest
+        ]
+
+
+def _hashed_blocks(path: Path, digests: list[str], progress: Callable[[int], None]) -> Iterator[list[bytes]]:
+    digest = hashlib.sha256()
+    pending: list[Future[None]] = []
+    with ThreadPoolExecutor(max_workers=1) as hasher:
+
+        def on_read(block: bytes) -> None:
+            pending.append(hasher.submit(digest.update, block))
+            if len(pending) > 4:
+                pending.pop(0).result()
+            progress(len(block))
+
+        yield from read_blocks(path, UnreadableResults, on_read)
+    digests.append(f"sha256:{digest.hexdigest()}")

@@ -1,0 +1,45 @@
+"""summary.json. It goes whole into receipts, so it is bounded in size and holds no prompt or answer."""
+
+from msgspec import Struct
+
+from batch_sentinel.results.errors import ErrorTally
+
+USABLE_FILE = "usable.jsonl"
+REJECTED_FILE = "rejected.jsonl"
+RETRY_FILE = "retry.jsonl"
+SUMMARY_FILE = "summary.json"
+
+# Lines that belong to no request.
+UNKNOWN_ID = "unknown_id"
+UNREADABLE = "unreadable"
+
+MAX_ERRORS = 10
+MAX_EXAMPLES = 5
+
+
+class Tokens(Struct, frozen=True):
+    input: int
+    output: int
+
+
+class FileSize(Struct, frozen=True):
+    lines: int
+    bytes: int
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    version: int = 1
+    requests: int
+    counts: dict[str, int]  # the ten outcomes, which add up to `requests`, and the two kinds of stray line
+    accepted: list[str]
+    unusable: int
+    retry: int  # worth sending again, also where no retry file could be written
+    ids_checked: bool
+    schemas_checked: bool
+    unchecked_schemas: int  # requests whose schema is invalid or refers to another document
+    succeeded_lines: int
+    errors: list[ErrorTally]
+    examples: dict[str, list[str]]
+    tokens: Tokens
+    files: dict[str, FileSize]
+    digests: list[str]  # of the result files, in the order given
