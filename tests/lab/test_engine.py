@@ -1,0 +1,144 @@
+import os
+import sys
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from lab.engine import EngineError
+from lab.processes import poll
+
+pytestmark = pytest.mark.engine
+
+SCRIPT = """
+id: script
+namespace: lab.files
+inputs: [{id: text, type: FILE}]
+tasks:
+  - id: shout
+    type: io.kestra.plugin.scripts.python.Commands
+    taskRunner: {type: io.kestra.plugin.scripts.runner.docker.Docker, pullPolicy: IF_NOT_PRESENT}
+    containerImage: python:3.13-slim
+    dependencies: [kestra]
+    namespaceFiles: {enabled: true, include: ["code/**"]}
+    inputFiles: {in.bin: "{{ inputs.text }}"}
+    outputFiles: [out.bin]
+    env: {KEY: "{{ secret('KEY') }}"}
+    beforeCommands: [export BEFORE=ran]
+    commands: [python3 code/shout.py]
+outputs: [{id: loud, type: FILE, value: "{{ outputs.shout.outputFiles['out.bin'] }}"}]
+"""
+SHOUT = """
+import os, pathlib, sys
+from kestra import Kestra
+pathlib.Path("out.bin").write_bytes(pathlib.Path("in.bin").read_bytes().upper())
+print("key", os.environ["KEY"])
+Kestra.counter("files", 1)
+Kestra.outputs({"prefix": sys.prefix, "environment": dict(os.environ)})
+"""
+CHILD = """
+id: child
+namespace: lab.subflows
+tasks: [{id: log, type: io.kestra.plugin.core.log.Log, message: hello}]
+outputs: [{id: word, type: STRING, value: %s}]
+"""
+PARENT = """
+id: parent
+namespace: lab.subflows
+tasks: [{id: call, type: io.kestra.plugin.core.flow.Subflow, namespace: lab.subflows, flowId: child}]
+"""
+PAUSE = """
+id: ask
+namespace: lab.pause
+tasks: [{id: ask, type: io.kestra.plugin.core.flow.Pause, onResume: [{id: answer, type: STRING}]}]
+"""
+HOOK = """
+id: hook
+namespace: lab.hooks
+tasks: [{id: log, type: io.kestra.plugin.core.log.Log, message: hello}]
+triggers: [{id: hook, type: io.kestra.plugin.core.trigger.Webhook, key: key%s}]
+"""
+HANGS_ONCE = """
+id: hangs-once
+namespace: lab.restart
+inputs: [{id: marker, type: STRING}]
+tasks:
+  - id: hang
+    type: io.kestra.plugin.scripts.python.Commands
+    commands: ["test -e {{ inputs.marker }} || { touch {{ inputs.marker }}; sleep 600; }"]
+"""
+
+
+def test_a_script_gets_its_files_and_secrets_and_nothing_of_the_users(engine, tmp_path):
+    for path, text in {
+        "flows/script.yaml": SCRIPT,
+        "namespace_files/code/shout.py": SHOUT,
+        "a b": "{{ x }}\r\n",
+    }.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text)
+    engine.install(tmp_path)
+
+    run = engine.run("lab.files", "script", text=tmp_path / "a b")
+
+    assert run.task_states == {"shout": "SUCCESS"}, engine.logs(run.id)
+    assert engine.download(run.outputs["loud"]) == b"{{ X }}\r\n"
+    seen = run.tasks["shout"]["vars"]
+    assert (seen["prefix"], seen["environment"]["BEFORE"]) == (sys.prefix, "ran")
+    assert "SECRET_OF_THE_USER" in os.environ.keys() - seen["environment"].keys()
+    assert poll(lambda: [m["value"] for m in engine.metrics(run.id) if m["name"] == "files"], seconds=10) == [1]
+    assert poll(lambda: [m["message"] for m in engine.logs(run.id) if "key " in m["message"]], seconds=10) == [
+        "key ******"
+    ]
+
+
+def test_a_subflow_runs_its_new_revision_at_once(engine):
+    engine.add_flow(PARENT)
+    for word in ("one", "two"):
+        engine.add_flow(CHILD % word)
+        assert engine.run("lab.subflows", "parent").tasks["call"]["outputs"] == {"word": word}
+    assert [run.outputs["word"] for run in engine.executions("lab.subflows", "child")] == ["one", "two"]
+
+
+def test_refusals_name_their_cause(engine):
+    with pytest.raises(ValueError, match="colour"):
+        engine.add_flow(PARENT + "colour: red")
+    with pytest.raises(EngineError, match=r"no flow lab\.nothing"):
+        engine.start("lab", "nothing")
+
+
+def test_a_pause_is_resumed_with_an_answer(engine):
+    engine.add_flow(PAUSE)
+    paused = engine.wait(engine.start("lab.pause", "ask"), {"PAUSED"})
+    engine.resume(paused.id, answer="yes")
+    assert engine.wait(paused.id).tasks["ask"]["onResume"] == {"answer": "yes"}
+
+
+def test_kv_values_keep_their_expiry(engine):
+    engine.set_kv("lab.kv", "brief", {"a": [1]}, ttl=timedelta(hours=1))
+    engine.set_kv("lab.kv", "lasting", "text")
+    keys = engine.kv_keys("lab.kv")
+    assert timedelta(minutes=59) < keys["brief"] - datetime.now(UTC) <= timedelta(hours=1)
+    assert keys["lasting"] is None
+    assert [engine.kv("lab.kv", key) for key in ("brief", "lasting", "absent")] == [{"a": [1]}, "text", None]
+
+
+def test_a_webhook_body_is_parsed_on_1_and_can_be_stored_on_2(engine):
+    stores, body = engine.version.startswith("2."), '{"b":  "é", "a": 1}\n'.encode()
+    engine.add_flow(HOOK % (", fetchType: STORE" if stores else ""))
+
+    trigger = engine.wait(engine.webhook("lab.hooks", "hook", body, {"Webhook-Id": "7"})).execution["trigger"]
+
+    seen = trigger["variables"]
+    assert seen["headers"]["Webhook-Id"] == ["7"]
+    assert engine.download(seen["uri"]) == body if stores else seen["body"] == {"a": 1, "b": "é"}
+
+
+def test_a_task_that_was_killed_with_the_engine_runs_again(engine, tmp_path):
+    engine.add_flow(HANGS_ONCE)
+    execution = engine.start("lab.restart", "hangs-once", marker=str(tmp_path / "began"))
+    poll((tmp_path / "began").exists, seconds=60)
+
+    engine.kill()
+    engine.restart()
+
+    assert engine.wait(execution).state == "SUCCESS"
