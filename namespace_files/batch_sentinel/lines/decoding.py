@@ -22,5 +22,5 @@ def decode(decoder: Decoder[T], data: bytes | str) -> T:
 
 def mended(data: bytes | str) -> bytes:
     """The same JSON without the two things that msgspec refuses: NaN becomes null, and a lone surrogate `?`."""
-    value = json.loads(data, parse_constant=lambda _: None)
+    value = json.loads(data if isinstance(data, str) else data.decode(), parse_constant=lambda _: None)
     return json.dumps(value, ensure_ascii=False).encode(errors="replace")

@@ -42,7 +42,7 @@ def off_schema(code: str, message: str) -> Flaw:
     return Flaw(Outcome.OFF_SCHEMA, code, one_line(message), retryable=True, advice=advice)
 
 
-def unknown_ending(reason: str | None) -> Flaw:
+def unknown_ending(reason: object) -> Flaw:
     return Flaw(
         Outcome.ERRORED,
         "unknown_finish_reason",

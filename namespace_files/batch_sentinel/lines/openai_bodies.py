@@ -99,7 +99,7 @@ class Body(Struct, gc=False):
     model: str | None = None
     choices: list[_Choice] | None = None
     usage: _Usage | None = None
-    status: str | None = None
+    status: str | int | None = None  # a number in some gateways' errors
     output: list[_OutputItem] | None = None
     incomplete_details: _Incomplete | None = None
     data: list[_Datum] | None = None
@@ -139,7 +139,7 @@ def read_body(request_id: str | None, body: Body, expected: Expectation) -> Read
 
 def _judge_choice(choice: _Choice, expected: Expectation) -> Flaw | None:
     message = choice.message or _Message(choice.text)
-    if message.refusal is not None and (message.refusal or not message.content):
+    if message.refusal:
         return REFUSED
     if choice.finish_reason not in _FINISH_REASONS:
         return unknown_ending(choice.finish_reason)

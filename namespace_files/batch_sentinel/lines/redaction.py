@@ -9,7 +9,7 @@ from batch_sentinel.text import one_line
 # The name of a model or a parameter stays, since it is often the whole diagnosis. Any other quotation ends the
 # message: quoted text can hold quotes itself, so its end cannot be found.
 _NAME = r"""(?P<name>\b(?:model|parameter|[Ii]nvalid|[Uu]se):? (?P<quote>['"`])[\w.:/\[\]-]{1,64}(?P=quote))"""
-_QUOTATION = re.compile(_NAME + r"""|(?<!\w)'|["`{\u2018\u201c\u00ab]|(?<!\w)\[|\b(?:https?://|data:|input_value=)""")
+_QUOTATION = re.compile(_NAME + r"""|\B'|'\B|["`{\u2018\u201c\u00ab]|(?<!\w)\[|\b(?:https?://|data:|input_value=)""")
 # Gateways wrap the real error in a printed dict.
 _INNER_MESSAGE = re.compile(r"""\{(['"])error\1: \{\1message\1: ['"]""")
 _SHORTEST_ECHO = 16

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from batch_sentinel.errors import BatchSentinelError
 from batch_sentinel.lines.decoding import UNDECODABLE
-from batch_sentinel.lines.format import UNKNOWN_SHAPE, Flaw, LineFormat, Reading
+from batch_sentinel.lines.format import UNKNOWN_SHAPE, Flaw, LineFormat, Outcome, Reading
 
 _MAX_KINDS = 1000
 _NUMBERED_WORD = re.compile(r"\w*\d\w*")
@@ -37,11 +37,11 @@ class ErrorCounter:
         kind = (flaw.code, flaw.advice, _wording(flaw.message))
         if kind not in self._first and len(self._first) >= _MAX_KINDS:
             kind = (flaw.code, flaw.advice, "")
-        self._first.setdefault(kind, (flaw, request_id))
+        self._first.setdefault(kind, (flaw, request_id if flaw.outcome is Outcome.ERRORED else None))
         self._counts[kind] += 1
 
     def commonest(self, limit: int) -> list[tuple[ErrorTally, str | None]]:
-        """Each kind with the id of the request whose message it shows."""
+        """Each kind, and where its message is the provider's, the id of the request that it is about."""
         tallies = []
         for kind, count in sorted(self._counts.items(), key=lambda item: (-item[1], item[0]))[:limit]:
             flaw, request_id = self._first[kind]

@@ -32,7 +32,7 @@ def read_blocks(
                     _refuse_long_line(block, lines_before)
                 if on_read:
                     on_read(block)
-                lines = _split(block if lines_before else block.removeprefix(codecs.BOM_UTF8), lines_before)
+                lines = _split(block, lines_before)
                 lines_before += len(lines)
                 yield lines
     except _NotLinesError as error:
@@ -66,6 +66,8 @@ def _split(block: bytes, lines_before: int) -> list[bytes]:
         except UnicodeDecodeError as error:
             number = lines_before + block.count(b"\n", 0, error.start) + 1
             raise _NotLinesError(f", line {number}: not UTF-8 text.") from None
+    if codecs.BOM_UTF8[0] in block:  # files that were joined have one on a later line too
+        block = block.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
     if b"\r" in block:  # in JSON it can only be white space
         block = block.replace(b"\r", b"")
     return io.BytesIO(block if block.endswith(b"\n") else block + b"\n").readlines()

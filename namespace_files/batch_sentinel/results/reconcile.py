@@ -1,8 +1,7 @@
 """From a request file and result files to outcomes, output files and a summary."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from batch_sentinel.files import staged
 from batch_sentinel.lines.decoding import ANY_JSON, UNDECODABLE, decode
 from batch_sentinel.lines.format import ACCEPTABLE, LineFormat, Outcome
 from batch_sentinel.lines.redaction import without_echo
+from batch_sentinel.results.background import Background
 from batch_sentinel.results.errors import ErrorTally, UnreadableResults
 from batch_sentinel.results.jsonl import read_blocks
 from batch_sentinel.results.ledger import Hindsight, Ledger
@@ -124,13 +124,8 @@ class _Job(msgspec.Struct, frozen=True):
         self, folder: Path | None, hindsight: Hindsight, progress: Callable[[int], None]
     ) -> tuple[Ledger, dict[str, FileSize], list[str]]:
         ledger = Ledger(self.line_format, self.requests, self.accept, hindsight)
-        digests: list[str] = []
         with Output(folder, USABLE_FILE) as usable, Output(folder, REJECTED_FILE) as rejected:
-            for path in self.results:
-                for lines in _hashed_blocks(path, digests, progress):
-                    good, bad = ledger.sort(lines)
-                    usable.write(good)
-                    rejected.write(bad)
+            digests = [_sort_file(path, ledger, usable, rejected, progress) for path in self.results]
             for line in ledger.close(self.unrun):
                 rejected.write([line])
         return ledger, {USABLE_FILE: usable.size, REJECTED_FILE: rejected.size}, digests
@@ -175,16 +170,17 @@ class _Job(msgspec.Struct, frozen=True):
         ]
 
 
-def _hashed_blocks(path: Path, digests: list[str], progress: Callable[[int], None]) -> Iterator[list[bytes]]:
+def _sort_file(path: Path, ledger: Ledger, usable: Output, rejected: Output, progress: Callable[[int], None]) -> str:
+    """Send the file's lines to the two outputs, and return its digest."""
     digest = hashlib.sha256()
-    pending: list[Future[None]] = []
-    with ThreadPoolExecutor(max_workers=1) as hasher:
+    with Background() as background:
 
         def on_read(block: bytes) -> None:
-            pending.append(hasher.submit(digest.update, block))
-            if len(pending) > 4:
-                pending.pop(0).result()
+            background.run(digest.update, block)
             progress(len(block))
 
-        yield from read_blocks(path, UnreadableResults, on_read)
-    digests.append(f"sha256:{digest.hexdigest()}")
+        for lines in read_blocks(path, UnreadableResults, on_read):
+            good, bad = ledger.sort(lines)
+            background.run(usable.write, good)
+            rejected.write(bad)
+    return f"sha256:{digest.hexdigest()}"

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Container, Iterator
-from itertools import chain, filterfalse
+from itertools import chain, compress, filterfalse
 from pathlib import Path
 
 from msgspec import Struct
@@ -22,7 +22,7 @@ class Requests(Struct, frozen=True):
     def lines_of(self, ids: Container[str]) -> Iterator[tuple[str, bytes]]:
         lines = filterfalse(bytes.isspace, chain.from_iterable(read_blocks(self.path, UsageError)))
         try:
-            yield from (pair for pair in zip(self.line_numbers, lines, strict=True) if pair[0] in ids)
+            yield from compress(zip(self.line_numbers, lines, strict=True), map(ids.__contains__, self.line_numbers))
         except ValueError:
             raise UsageError(f"{self.path} changed while it was being read.") from None
 

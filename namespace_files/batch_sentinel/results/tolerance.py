@@ -1,0 +1,74 @@
+"""How much of a batch may be unusable, and what a summary comes to under that allowance."""
+
+import math
+from typing import Any
+
+import msgspec
+
+from ..lines.format import ACCEPTABLE, Outcome
+from ..text import counted, percent
+from .summary import UNKNOWN_ID, UNREADABLE, Summary
+
+
+class Shares(msgspec.Struct, frozen=True):
+    """Percentages of the requests. Of no requests there is no share."""
+
+    unusable_pct: float | None
+    stray_pct: float | None
+
+    def within(self, max_unusable_pct: float) -> bool:
+        return all(share is not None and share <= max_unusable_pct for share in (self.unusable_pct, self.stray_pct))
+
+
+def shares(summary: Summary) -> Shares:
+    requests = sum(summary.counts.get(outcome, 0) for outcome in Outcome)
+    if not requests:
+        return Shares(None, None)
+    return Shares(sum(_unusable(summary).values()) * 100 / requests, sum(_strays(summary).values()) * 100 / requests)
+
+
+def evidence(summary: Summary) -> dict[str, Any]:
+    """What contracts read as $observed.results."""
+    return {**msgspec.to_builtins(summary), **msgspec.structs.asdict(shares(summary))}
+
+
+def describe(summary: Summary) -> str:
+    usable = f"{summary.counts[Outcome.USABLE]:,} of {counted(summary.requests, 'request')} usable"
+    others = {
+        name: count for name, count in summary.counts.items() if count and name in set(Outcome) - {Outcome.USABLE}
+    }
+    strays = f" Lines of no request: {_listed(_strays(summary))}." if _strays(summary) else ""
+    return f"{usable}{', ' if others else ''}{_listed(others)}.{strays}"
+
+
+def tolerated(summary: Summary, max_unusable_pct: float) -> str:
+    """What was allowed, and how much of it was used."""
+    accepted = {name: summary.counts.get(name, 0) for name in summary.accepted}
+    used = _listed(_unusable(summary) | _strays(summary)) if shares(summary).within(max_unusable_pct) else ""
+    allowed = f"up to {percent(max_unusable_pct)} unusable" if max_unusable_pct else "no unusable request"
+    return f"Tolerated: {allowed}{f' ({used})' if used else ''}{f'; accepted {_listed(accepted)}' if accepted else ''}."
+
+
+def inputs_that_would_pass(summary: Summary) -> list[str]:
+    found, unusable = shares(summary), _unusable(summary)
+    if found.unusable_pct is None or found.stray_pct is None:
+        return []
+    worst, options = max(found.unusable_pct, found.stray_pct), []
+    if unusable and unusable.keys() <= set(ACCEPTABLE) and not found.stray_pct:
+        options.append(f"accept={','.join([*summary.accepted, *unusable])}")
+    if worst < 100:
+        options.append(f"max_unusable_pct={math.ceil(round(worst * 1000, 6)) / 1000:g}")
+    return options
+
+
+def _unusable(summary: Summary) -> dict[str, int]:
+    fine = (Outcome.USABLE, *summary.accepted)
+    return {name: summary.counts[name] for name in Outcome if name not in fine and summary.counts.get(name)}
+
+
+def _strays(summary: Summary) -> dict[str, int]:
+    return {name: summary.counts[name] for name in (UNKNOWN_ID, UNREADABLE) if summary.counts.get(name)}
+
+
+def _listed(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())

@@ -1,0 +1,164 @@
+"""Generated batches with the providers' full line shapes, shuffled results and a few bad lines of each kind."""
+
+import json
+import random
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+
+_DIMENSION = 1536
+_VOCABULARY = (
+    "the of and to a in is that for it as with was on be by at this have from or customer order refund delivery "
+    "product review summary because however therefore shipping quality support account payment request issue"
+)
+_WORDS = _VOCABULARY.split()
+_FLAWS_PER_THOUSAND = {"errored": 5, "truncated": 5, "missing": 1}
+_VECTOR = "VECTOR"
+
+
+class Texts:
+    """Seeded prose and vectors, drawn from pools so that a gigabyte is quick to make."""
+
+    def __init__(self) -> None:
+        self.random = random.Random(0)
+        self._sentences = [self._sentence() for _ in range(2000)]
+        self._vectors = [[round(self.random.gauss(0, 0.025), 9) for _ in range(_DIMENSION)] for _ in range(50)]
+        self._vector_texts = [json.dumps(vector) for vector in self._vectors]
+
+    def _sentence(self) -> str:
+        words = " ".join(self.random.choices(_WORDS, k=self.random.randint(8, 20))).capitalize()
+        return words + self.random.choices([". ", ".\n\n", ', "so to say". ', " — voilà. "], [80, 14, 4, 2])[0]
+
+    def prose(self, fewest: int, most: int) -> str:
+        return "".join(self.random.choices(self._sentences, k=self.random.randint(fewest, most)))
+
+    def vector(self) -> str:
+        return self.random.choice(self._vector_texts)
+
+    def token(self) -> str:
+        return f"{self.random.getrandbits(128):032x}"
+
+
+@dataclass(frozen=True)
+class Kind:
+    request: Callable[[Texts], Json]
+    result: Callable[[Texts, str], Json]
+    flaws: tuple[str, ...] = tuple(_FLAWS_PER_THOUSAND)
+    ascii_only: bool = True  # OpenAI escapes other characters, Anthropic does not
+
+
+@dataclass(frozen=True)
+class Batch:
+    requests: Path
+    results: Path
+    counts: Counter[str]
+
+
+def generate(kind: Kind, size: int, folder: Path) -> Batch:
+    texts = Texts()
+    flaws = [flaw for flaw in kind.flaws for _ in range(size * _FLAWS_PER_THOUSAND[flaw] // 1000)]
+    outcomes = flaws + ["usable"] * (size - len(flaws))
+    texts.random.shuffle(outcomes)
+    batch = Batch(folder / "requests.jsonl", folder / "results.jsonl", Counter(outcomes))
+    with batch.requests.open("w", encoding="utf-8") as file:
+        for number in range(size):
+            print(json.dumps({"custom_id": f"request-{number}", **kind.request(texts)}), file=file)
+    with batch.results.open("w", encoding="utf-8") as file:
+        for number in texts.random.sample(range(size), size):
+            if outcomes[number] != "missing":
+                result = {"custom_id": f"request-{number}", **kind.result(texts, outcomes[number])}
+                separators = (", ", ": ") if kind.ascii_only else (",", ":")
+                line = json.dumps(result, ensure_ascii=kind.ascii_only, separators=separators)
+                print(line.replace(f'"{_VECTOR}"', texts.vector()), file=file)
+    return batch
+
+
+def _openai_line(texts: Texts, outcome: str, body: Json) -> Json:
+    if outcome == "errored":
+        body = {"error": {"message": "The server had an error.", "type": "server_error", "param": None, "code": None}}
+    response = {"status_code": 500 if outcome == "errored" else 200, "request_id": texts.token(), "body": body}
+    return {"id": f"batch_req_{texts.token()}", "response": response, "error": None}
+
+
+def _embedding_request(texts: Texts) -> Json:
+    body = {"model": "text-embedding-3-small", "input": texts.prose(2, 8)}
+    return {"method": "POST", "url": "/v1/embeddings", "body": body}
+
+
+def _embedding_result(texts: Texts, outcome: str) -> Json:
+    body = {
+        "object": "list",
+        "data": [{"object": "embedding", "index": 0, "embedding": _VECTOR}],
+        "model": "text-embedding-3-small",
+        "usage": {"prompt_tokens": 90, "total_tokens": 90},
+    }
+    return _openai_line(texts, outcome, body)
+
+
+def _chat_request(texts: Texts) -> Json:
+    messages = [{"role": "system", "content": "Answer the customer."}, {"role": "user", "content": texts.prose(2, 8)}]
+    body = {"model": "gpt-4.1-mini", "messages": messages, "max_completion_tokens": 1024}
+    return {"method": "POST", "url": "/v1/chat/completions", "body": body}
+
+
+def _chat_result(texts: Texts, outcome: str) -> Json:
+    message: Json = {"role": "assistant", "content": texts.prose(4, 20), "refusal": None, "annotations": []}
+    finish_reason = "length" if outcome == "truncated" else "stop"
+    details = ("reasoning_tokens", "audio_tokens", "accepted_prediction_tokens", "rejected_prediction_tokens")
+    body = {
+        "id": f"chatcmpl-{texts.token()}",
+        "object": "chat.completion",
+        "created": 1790000000,
+        "model": "gpt-4.1-mini-2025-04-14",
+        "choices": [{"index": 0, "message": message, "logprobs": None, "finish_reason": finish_reason}],
+        "usage": {
+            "prompt_tokens": 110,
+            "completion_tokens": 230,
+            "total_tokens": 340,
+            "prompt_tokens_details": {"cached_tokens": 0, "audio_tokens": 0},
+            "completion_tokens_details": dict.fromkeys(details, 0),
+        },
+        "service_tier": "default",
+        "system_fingerprint": "fp_6f2eabb9a5",
+    }
+    return _openai_line(texts, outcome, body)
+
+
+def _message_request(texts: Texts) -> Json:
+    messages = [{"role": "user", "content": texts.prose(2, 8)}]
+    return {"params": {"model": "claude-haiku-4-5", "max_tokens": 1024, "messages": messages}}
+
+
+def _message_result(texts: Texts, outcome: str) -> Json:
+    if outcome == "errored":
+        error = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}, "request_id": None}
+        return {"result": {"type": "errored", "error": error}}
+    message = {
+        "model": "claude-haiku-4-5-20251001",
+        "id": f"msg_{texts.token()[:24]}",
+        "type": "message",
+        "role": "assistant",
+        "content": [{"type": "text", "text": texts.prose(4, 20)}],
+        "stop_reason": "max_tokens" if outcome == "truncated" else "end_turn",
+        "stop_sequence": None,
+        "stop_details": None,
+        "usage": {
+            "input_tokens": 110,
+            "cache_creation_input_tokens": 0,
+            "cache_read_input_tokens": 0,
+            "cache_creation": {"ephemeral_5m_input_tokens": 0, "ephemeral_1h_input_tokens": 0},
+            "output_tokens": 230,
+            "service_tier": "batch",
+        },
+    }
+    return {"result": {"type": "succeeded", "message": message}}
+
+
+EMBEDDINGS = Kind(_embedding_request, _embedding_result, flaws=("errored", "missing"))
+CHAT = Kind(_chat_request, _chat_result)
+# Anthropic writes a line for every request.
+MESSAGES = Kind(_message_request, _message_result, flaws=("errored", "truncated"), ascii_only=False)

@@ -1,0 +1,16 @@
+"""Run a command, then print its wall time, peak memory and exit status after its own output.
+
+This is a process of its own because a child's peak memory starts at its parent's.
+"""
+
+import resource
+import subprocess
+import sys
+import time
+
+if __name__ == "__main__":
+    start = time.perf_counter()
+    status = subprocess.call(sys.argv[1:])
+    seconds = time.perf_counter() - start
+    unit = 1 if sys.platform == "darwin" else 1024
+    print(f"\n{seconds} {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit} {status}")

@@ -1,0 +1,77 @@
+import codecs
+
+import pytest
+
+from batch_sentinel.errors import UsageError
+from batch_sentinel.lines.openai import FORMAT
+from batch_sentinel.results import jsonl as reader
+from batch_sentinel.results.errors import UnreadableResults
+from batch_sentinel.results.requests import check_requests
+from tests.lines.samples import answer, http_failure, jsonl, message_request, request
+
+REQUESTS = jsonl(request("a"), request("b"), request("c"))
+RESULTS = jsonl(http_failure("a"), answer("b"))
+UNTIDY = {
+    "BOM": lambda text: codecs.BOM_UTF8 + text,
+    "joined files with BOMs": lambda text: b"".join(codecs.BOM_UTF8 + line for line in text.splitlines(True)),
+    "CRLF": lambda text: text.replace(b"\n", b"\r\n"),
+    "blank lines": lambda text: b"\n" + text.replace(b"\n", b"\n \t\n\n"),
+    "no final newline": bytes.rstrip,
+    "all at once": lambda text: codecs.BOM_UTF8 + text.replace(b"\n", b"\r\n\r\n").rstrip(),
+}
+
+
+@pytest.fixture(autouse=True, params=[7, 2**19], ids=["many blocks", "one block"])
+def block_size(request, monkeypatch):
+    monkeypatch.setattr(reader, "_BLOCK_BYTES", request.param)
+
+
+@pytest.mark.parametrize("untidy", UNTIDY.values(), ids=UNTIDY)
+def test_r11_untidy_files_give_the_same_result(desk, untidy):
+    clean = desk.reconcile([REQUESTS], [RESULTS])
+    expected = desk.written()
+    summary = desk.reconcile([untidy(REQUESTS)], [untidy(RESULTS)])
+    expected["summary.json"] = expected["summary.json"].replace(clean.digests[0].encode(), summary.digests[0].encode())
+    assert desk.written() == expected
+    assert check_requests(FORMAT, desk.folder / "requests.jsonl") == 3
+
+
+BAD_REQUESTS = {
+    "repeated id": (REQUESTS + b"\n" + jsonl(request("b")), "line 5: the id 'b' is on line 2 too"),
+    "broken JSON": (REQUESTS + b'{"custom_id": "secret\n', "line 4: not one whole JSON object"),
+    "no id": (jsonl({"body": {"input": "secret"}}), "line 1: .*custom_id"),
+    "numeric id": (jsonl(request(7)), "line 1: .*custom_id"),
+    "another provider": (jsonl(message_request()), "line 1: not a request line for openai"),
+    "R9 UTF-16": (REQUESTS.decode().encode("utf-16"), "UTF-16"),
+    "UTF-16 without a BOM": (REQUESTS.decode().encode("utf-16-be"), "UTF-16"),
+    "Windows-1252": (REQUESTS + jsonl(request("d")).replace(b"Hello", b"secret \xe9"), "line 4: not UTF-8"),
+    "empty": (b"\n", "holds no requests"),
+}
+
+
+@pytest.mark.parametrize(("content", "cause"), BAD_REQUESTS.values(), ids=BAD_REQUESTS)
+def test_a_bad_request_file_is_refused_with_its_line_or_cause(desk, content, cause):
+    with pytest.raises(UsageError, match=cause) as refusal:
+        check_requests(FORMAT, desk.file("requests.jsonl", [content]))
+    assert "secret" not in str(refusal.value)
+
+
+def test_a_file_that_is_not_there_is_a_wrong_call(desk):
+    with pytest.raises(UsageError, match="is not a file"):
+        check_requests(FORMAT, desk.folder / "absent.jsonl")
+
+
+@pytest.mark.parametrize("content", [RESULTS + b"\xff\n", RESULTS.decode().encode("utf-16"), b"\x1f\x8b\x08\x00"])
+def test_results_that_are_not_text_leave_no_files(desk, content):
+    with pytest.raises(UnreadableResults, match="UTF-8"):
+        desk.reconcile([REQUESTS], [content])
+    assert desk.written() == {}
+
+
+def test_a_line_past_the_size_limit_leaves_no_files(desk, monkeypatch):
+    longest = jsonl(answer("c", "x" * 1000))
+    monkeypatch.setattr(reader, "MAX_LINE_BYTES", len(longest))
+    assert desk.reconcile([REQUESTS], [RESULTS, longest], out=None).counts["usable"] == 2
+    with pytest.raises(UnreadableResults, match="line 3: longer than the limit"):
+        desk.reconcile([REQUESTS], [RESULTS, b" " + longest])
+    assert desk.written() == {}
