@@ -2,12 +2,12 @@
 
 import hashlib
 import os
-import subprocess
 import sys
 from pathlib import Path
 
 from lab import toolchain
 from lab.cache import cached
+from lab.processes import run_quietly
 
 HOST = Path(__file__).resolve().parent / "kestra-host"
 
@@ -48,6 +48,4 @@ def _digest(*files: Path) -> str:
 
 
 def _run(*command: str | Path) -> None:
-    done = subprocess.run(command, capture_output=True, text=True, env=toolchain.java_environment())
-    if done.returncode:
-        raise RuntimeError(f"{command[0]} failed:\n{(done.stdout + done.stderr)[-4000:]}")
+    run_quietly(*command, env=toolchain.java_environment())

@@ -1,4 +1,4 @@
-"""What the servers that run as child processes have in common."""
+"""Running, awaiting and ending child processes."""
 
 import contextlib
 import os
@@ -7,6 +7,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -15,6 +16,13 @@ T = TypeVar("T")
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return int(listener.getsockname()[1])
+
+
+def run_quietly(*command: str | Path, env: dict[str, str] | None = None) -> None:
+    """Shows the command's output only if it fails."""
+    done = subprocess.run(command, capture_output=True, text=True, env=env)
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} failed:\n{(done.stdout + done.stderr)[-4000:]}")
 
 
 def kill_group(process: subprocess.Popen[Any]) -> None:
