@@ -137,10 +137,16 @@ class Engine:
         self.save_flow(self._valid(source))
 
     def save_flow(self, source: str) -> Json:
-        """Saves a flow without validating it first, and returns it once the executor knows it."""
+        """Saves a flow that is known to be valid, and returns it once the executor knows it."""
         flow = self._import(source)
         self._await_flows([flow])
         return flow
+
+    def overwrite_flow(self, namespace: str, flow: str, source: str) -> Json:
+        """Updates a flow as the web server of 1.3 does, which lets unknown properties through."""
+        saved = {**self._ask("overwrite", namespace=namespace, flow=flow, source=source), "source": source}
+        self._await_flows([saved])
+        return saved
 
     def flows(self) -> list[Json]:
         """The last revision of every flow, with its `source`."""
@@ -223,16 +229,26 @@ class Engine:
 
     def kv(self, namespace: str, key: str) -> Any:
         """None if the key is missing or has expired."""
-        return self._ask("kv", namespace=namespace, key=key) if key in self.kv_keys(namespace) else None
+        return self.kv_unless_expired(namespace, key) if key in self.kv_keys(namespace) else None
+
+    def kv_unless_expired(self, namespace: str, key: str) -> Any:
+        """As Kestra has it: None if the key is missing, an error if it has expired."""
+        return self._ask("kv", namespace=namespace, key=key)
+
+    def kv_entries(self, namespace: str) -> list[Json]:
+        return list(self._ask("kv_keys", namespace=namespace))
 
     def kv_keys(self, namespace: str) -> dict[str, datetime | None]:
         """Each live key, with the time at which it expires."""
-        expiries = {entry["key"]: entry.get("expirationDate") for entry in self._ask("kv_keys", namespace=namespace)}
+        expiries = {entry["key"]: entry.get("expirationDate") for entry in self.kv_entries(namespace)}
         return {key: datetime.fromisoformat(expiry) if expiry else None for key, expiry in expiries.items()}
 
     def set_kv(self, namespace: str, key: str, value: object, ttl: timedelta | None = None) -> None:
         duration = None if ttl is None else f"PT{ttl.total_seconds():f}S"
         self._ask("set_kv", namespace=namespace, key=key, value=value, ttl=duration)
+
+    def delete_kv(self, namespace: str, key: str) -> bool:
+        return bool(self._ask("delete_kv", namespace=namespace, key=key))
 
     def _valid(self, source: str) -> str:
         report = self.validate(source)

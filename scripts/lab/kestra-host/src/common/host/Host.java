@@ -7,6 +7,7 @@ import io.kestra.core.models.Label;
 import io.kestra.core.models.executions.Execution;
 import io.kestra.core.models.flows.FlowSource;
 import io.kestra.core.models.flows.FlowWithSource;
+import io.kestra.core.models.flows.GenericFlow;
 import io.kestra.core.repositories.ExecutionRepositoryInterface;
 import io.kestra.core.repositories.FlowRepositoryInterface;
 import io.kestra.core.repositories.MetricRepositoryInterface;
@@ -79,6 +80,8 @@ public class Host {
                 case "ready" -> true;
                 case "validate" -> flows.validate(TENANT, List.of(new FlowSource("flow.yaml", text("source")))).getFirst();
                 case "import" -> flows.importFlow(TENANT, text("source"));
+                case "overwrite" -> context.getBean(FlowRepositoryInterface.class)
+                    .update(GenericFlow.fromYaml(TENANT, text("source")), flow(text("namespace"), text("flow")));
                 case "flow" -> flow(text("namespace"), text("flow"));
                 case "flows" -> context.getBean(FlowRepositoryInterface.class).findAllWithSource(TENANT).stream()
                     .map(flow -> Map.of("flow", flow, "source", flow.getSource())).toList();
@@ -102,6 +105,7 @@ public class Host {
                 case "metrics" -> context.getBean(MetricRepositoryInterface.class).findByExecutionId(TENANT, text("id"), Pageable.from(1, 10_000));
                 case "kv" -> store().getValue(text("key")).map(found -> found.value()).orElse(null);
                 case "kv_keys" -> store().list();
+                case "delete_kv" -> store().delete(text("key"));
                 case "set_kv" -> setKv(new KVMetadata(null, JSON.convertValue(json.get("ttl"), Duration.class)));
                 default -> throw new IllegalArgumentException("unknown action");
             };
