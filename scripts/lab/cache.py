@@ -7,9 +7,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 
+def cache_home() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "batch-sentinel"
+
+
 def cached(name: str, make: Callable[[Path], object]) -> Path:
     """Returns the folder `name`, which `make` fills once, however many processes ask at the same time."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "batch-sentinel"
+    home = cache_home()
     home.mkdir(parents=True, exist_ok=True)
     folder = home / name
     finished = folder / ".finished"

@@ -24,6 +24,7 @@ def classpath(version: str) -> str:
         _run(
             toolchain.maven(),
             "-q",
+            "-U",
             "-B",
             "-f",
             HOST / "pom.xml",

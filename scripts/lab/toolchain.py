@@ -9,7 +9,9 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from lab.cache import cached
+from lab.cache import cache_home, cached
+
+SYSTEM_TRUST_STORES = (Path("/etc/ssl/certs/java/cacerts"), Path("/etc/pki/java/cacerts"))
 
 
 class MissingToolError(RuntimeError):
@@ -59,7 +61,11 @@ def recent_python() -> Path:
 
 
 def java_environment() -> dict[str, str]:
-    return {**os.environ, "JAVA_HOME": str(jdk())}
+    environment = {**os.environ, "JAVA_HOME": str(jdk())}
+    # Unlike the system's JDKs, a fetched one does not know the certificate authorities that this machine trusts.
+    if jdk().is_relative_to(cache_home()) and (store := next(filter(Path.exists, SYSTEM_TRUST_STORES), None)):
+        environment["MAVEN_OPTS"] = f"-Djavax.net.ssl.trustStore={store} {os.environ.get('MAVEN_OPTS', '')}"
+    return environment
 
 
 def _find(
