@@ -21,7 +21,7 @@ UNTIDY = {
 }
 
 
-@pytest.fixture(autouse=True, params=[7, 2**19], ids=["many blocks", "one block"])
+@pytest.fixture(autouse=True, params=[7, 2**18], ids=["many blocks", "one block"])
 def block_size(request, monkeypatch):
     monkeypatch.setattr(reader, "_BLOCK_BYTES", request.param)
 

@@ -8,6 +8,9 @@ from msgspec import Struct
 
 from batch_sentinel.lines.decoding import ANY_JSON, UNDECODABLE, mended
 
+# Ten large images in base64 take about a third of this.
+MAX_LINE_BYTES = 128 * 2**20
+
 
 class Outcome(StrEnum):
     USABLE = "usable"

@@ -16,9 +16,10 @@ _FLOAT_BYTES = 4
 
 
 def expecting_vectors(inputs: Raw, dimension: Raw) -> Expectation:
-    texts = decode(ANY_JSON, bytes(inputs) or b"null")
+    text = bytes(inputs)
+    texts = decode(ANY_JSON, text) if text.startswith(b"[") else []
     # A flat list of numbers is one input, in tokens.
-    several = isinstance(texts, list) and texts and not isinstance(texts[0], int)
+    several = texts and not isinstance(texts[0], int)
     return _expectation(len(texts) if several else 1, bytes(dimension))
 
 
@@ -45,7 +46,7 @@ def _dimension(vector: bytes) -> int | None:
         floats, rest = divmod(digits * 3 // 4, _FLOAT_BYTES)  # base64 of float32
         return None if rest else floats
     # It is valid JSON already, and every value but a number holds one of these bytes.
-    if not vector.startswith(b"[") or any(vector.find(sign, 1) > 0 for sign in b'"[{ul'):
+    if vector.rfind(b"[") != 0 or any(map(vector.__contains__, b'"{ul')):
         return None
     commas = vector.count(b",")
     return commas + 1 if commas or vector[1:-1].strip() else 0

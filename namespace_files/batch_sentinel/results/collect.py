@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from ..errors import Failure, ProviderError, UsageError
 from ..lines.format import Outcome
 from ..providers.base import Provider
@@ -14,18 +16,12 @@ from ..providers.files import Downloaded, download
 from ..providers.http import Connection
 from ..providers.retries import TransientError, with_retries
 from .errors import UnreadableResults
+from .progress import Progress, no_progress, while_reconciling
 from .reconcile import reconcile
 from .requests import check_requests
 from .summary import Summary
 
-# Told the step, the bytes done, and the bytes in all if that is known.
-Progress = Callable[[str, int, int | None], None]
-
 _UNRUN = {State.EXPIRED: Outcome.EXPIRED, State.CANCELLED: Outcome.CANCELLED}
-
-
-def no_progress(_step: str, _done: int, _total: int | None) -> None:
-    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +44,8 @@ class Collector:
                 fetch = partial(self._fetch, provider, connection, Path(scratch))
                 results = _whole_results(fetch, connection, batch)
                 requests = self.requests or _providers_copy(fetch, provider, batch)
-                return self._reconcile(provider, batch, results, requests, accept)
+                summary = self._reconcile(provider, batch, results, requests, accept)
+                return msgspec.json.decode(connection.masked(msgspec.json.encode(summary)), type=Summary)
         except OSError as error:
             raise UsageError(f"Cannot write to {self.out or 'the temporary folder'}: {error.strerror}.") from error
 
@@ -64,13 +61,6 @@ class Collector:
     def _reconcile(
         self, provider: Provider, batch: Batch, results: list[Path], requests: Path | None, accept: Collection[str]
     ) -> Summary:
-        done, size = 0, sum(path.stat().st_size for path in (*results, requests) if path)
-
-        def advance(more: int) -> None:
-            nonlocal done
-            done += more
-            self.progress("Reconciling", done, size)
-
         if requests is None and not batch.total:
             raise ProviderError(Failure.UNREADABLE, "The provider gives neither the requests nor their number")
         try:
@@ -82,7 +72,7 @@ class Collector:
                 total=batch.total,
                 accept=[Outcome(name) for name in accept],
                 unrun=_UNRUN.get(batch.state, Outcome.MISSING),
-                progress=advance,
+                progress=while_reconciling(self.progress, [*results, requests]),
             )
         except UnreadableResults as error:
             raise ProviderError(Failure.UNREADABLE, _without_folder(error, results[0])) from error

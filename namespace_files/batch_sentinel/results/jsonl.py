@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from batch_sentinel.errors import BatchSentinelError, UsageError
+from batch_sentinel.lines.format import MAX_LINE_BYTES
 
-# Ten large images in base64 take about a third of this.
-MAX_LINE_BYTES = 128 * 2**20
-_BLOCK_BYTES = 2**19
+_BLOCK_BYTES = 2**18  # with its copies, a block stays in the processor's cache
 
 
 def read_blocks(
@@ -21,6 +20,8 @@ def read_blocks(
     """
     if not path.is_file():  # a pipe could not be read a second time
         raise UsageError(f"{path} is not a file.")
+    # Freeing one large buffer makes glibc keep the blocks' memory for reuse. Without it, each block faults in anew.
+    bytes(2**24)
     lines_before = 0
     try:
         with path.open("rb", buffering=2**16) as file:

@@ -44,7 +44,7 @@ class Ledger:
     def sort(self, lines: list[bytes]) -> tuple[list[bytes], list[bytes]]:
         """The lines for usable.jsonl, and those for rejected.jsonl."""
         usable, rejected = [], []
-        read_result, expectations, claim = self._format.read_result, self._expectations, self._waiting.pop
+        read_result, expectations, claim = self._format.read_result, self._expectations, self._claim
         plain = succeeded = input_tokens = output_tokens = 0
         for line in lines:
             try:
@@ -61,7 +61,7 @@ class Ledger:
             input_tokens += reading.input_tokens
             output_tokens += reading.output_tokens
             # Nearly every line takes the first branch, which `_enter` would only do more slowly.
-            if reading.flaw is None and reading.model_dimension is None and reading.id and claim(reading.id, 0):
+            if reading.flaw is None and reading.model_dimension is None and reading.id and claim(reading.id):
                 plain += 1
                 usable.append(line)
             elif remarks := self._enter(reading):

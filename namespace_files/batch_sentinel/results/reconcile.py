@@ -1,6 +1,5 @@
 """From a request file and result files to outcomes, output files and a summary."""
 
-import hashlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -12,7 +11,7 @@ from batch_sentinel.files import staged
 from batch_sentinel.lines.decoding import ANY_JSON, UNDECODABLE, decode
 from batch_sentinel.lines.format import ACCEPTABLE, LineFormat, Outcome
 from batch_sentinel.lines.redaction import without_echo
-from batch_sentinel.results.background import Background
+from batch_sentinel.results.digest import BackgroundDigest
 from batch_sentinel.results.errors import ErrorTally, UnreadableResults
 from batch_sentinel.results.jsonl import read_blocks
 from batch_sentinel.results.ledger import Hindsight, Ledger
@@ -172,15 +171,14 @@ class _Job(msgspec.Struct, frozen=True):
 
 def _sort_file(path: Path, ledger: Ledger, usable: Output, rejected: Output, progress: Callable[[int], None]) -> str:
     """Send the file's lines to the two outputs, and return its digest."""
-    digest = hashlib.sha256()
-    with Background() as background:
+    with BackgroundDigest() as digest:
 
         def on_read(block: bytes) -> None:
-            background.run(digest.update, block)
+            digest.update(block)
             progress(len(block))
 
         for lines in read_blocks(path, UnreadableResults, on_read):
             good, bad = ledger.sort(lines)
-            background.run(usable.write, good)
+            usable.write(good)
             rejected.write(bad)
-    return f"sha256:{digest.hexdigest()}"
+    return digest.value()

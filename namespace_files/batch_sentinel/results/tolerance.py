@@ -1,10 +1,12 @@
 """How much of a batch may be unusable, and what a summary comes to under that allowance."""
 
 import math
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Self
 
 import msgspec
 
+from ..inputs import read_input
 from ..lines.format import ACCEPTABLE, Outcome
 from ..text import counted, percent
 from .summary import UNKNOWN_ID, UNREADABLE, Summary
@@ -18,6 +20,37 @@ class Shares(msgspec.Struct, frozen=True):
 
     def within(self, max_unusable_pct: float) -> bool:
         return all(share is not None and share <= max_unusable_pct for share in (self.unusable_pct, self.stray_pct))
+
+
+class Collection(Summary, frozen=True, kw_only=True):
+    """A summary, held against a tolerance."""
+
+    within_tolerance: bool
+    message: str
+
+    def __bool__(self) -> bool:
+        return self.within_tolerance
+
+
+class Tolerance(msgspec.Struct, frozen=True):
+    max_unusable_pct: float
+    accept: list[Outcome]
+
+    @classmethod
+    def read(cls, max_unusable_pct: float | str = 0, accept: Iterable[str] | str = ()) -> Self:
+        accepted = read_input("accept", "outcomes", accept if isinstance(accept, str) else list(accept))
+        return cls(read_input("max_unusable_pct", "percent", max_unusable_pct), [Outcome(name) for name in accepted])
+
+    def applied_to(self, summary: Summary) -> Collection:
+        within = shares(summary).within(self.max_unusable_pct)
+        sentences = [
+            describe(summary),
+            tolerated(summary, self.max_unusable_pct),
+            "" if within else way_to_pass(summary),
+        ]
+        return Collection(
+            **msgspec.structs.asdict(summary), within_tolerance=within, message=" ".join(sentences).strip()
+        )
 
 
 def shares(summary: Summary) -> Shares:
@@ -38,7 +71,8 @@ def describe(summary: Summary) -> str:
         name: count for name, count in summary.counts.items() if count and name in set(Outcome) - {Outcome.USABLE}
     }
     strays = f" Lines of no request: {_listed(_strays(summary))}." if _strays(summary) else ""
-    return f"{usable}{', ' if others else ''}{_listed(others)}.{strays}"
+    unchecked = "" if summary.ids_checked else " Without the request file, ids and schemas were not checked."
+    return f"{usable}{', ' if others else ''}{_listed(others)}.{strays}{unchecked}"
 
 
 def tolerated(summary: Summary, max_unusable_pct: float) -> str:
@@ -49,16 +83,16 @@ def tolerated(summary: Summary, max_unusable_pct: float) -> str:
     return f"Tolerated: {allowed}{f' ({used})' if used else ''}{f'; accepted {_listed(accepted)}' if accepted else ''}."
 
 
-def inputs_that_would_pass(summary: Summary) -> list[str]:
+def way_to_pass(summary: Summary) -> str:
     found, unusable = shares(summary), _unusable(summary)
     if found.unusable_pct is None or found.stray_pct is None:
-        return []
+        return ""
     worst, options = max(found.unusable_pct, found.stray_pct), []
     if unusable and unusable.keys() <= set(ACCEPTABLE) and not found.stray_pct:
         options.append(f"accept={','.join([*summary.accepted, *unusable])}")
     if worst < 100:
         options.append(f"max_unusable_pct={math.ceil(round(worst * 1000, 6)) / 1000:g}")
-    return options
+    return f"It would have passed with {' or with '.join(options)}." if options else ""
 
 
 def _unusable(summary: Summary) -> dict[str, int]:
