@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from batch_sentinel.lines.decoding import UNDECODABLE
 from batch_sentinel.lines.openai import FORMAT
 from tests.lines.samples import (
     PERSON,
@@ -11,6 +12,7 @@ from tests.lines.samples import (
     choice,
     embeddings,
     http_failure,
+    jsonl,
     outcome,
     read,
     request,
@@ -194,6 +196,7 @@ def packed(size):
     return base64.b64encode(b"\xff" * size).decode()
 
 
+LONG = [0.012345678, -1.25e-05, -0.5] * 200
 VECTORS = {
     "one text": ({"input": "a"}, [[1, 2]], None),
     "one text in tokens": ({"input": [5, 6, 7]}, [[1, 2]], None),
@@ -208,6 +211,11 @@ VECTORS = {
     "nested": ({"input": "a"}, [[[1, 2]]], "vector_values"),
     "null": ({"input": "a"}, [None], "vector_values"),
     **{f"base64 of {n}": ({"input": "a", "dimensions": n}, [packed(4 * n)], None) for n in (1, 2, 3)},
+    "long": ({"input": ["a", "b"], "dimensions": 600}, [LONG, LONG], None),
+    "long with a whole number": ({"input": ["a", "b"], "dimensions": 600}, [LONG, [0, *LONG[1:]]], None),
+    "long and one short": ({"input": "a", "dimensions": 600}, [LONG[1:]], "vector_dimension"),
+    "long with null": ({"input": "a"}, [[*LONG, None]], "vector_values"),
+    "long and nested": ({"input": "a"}, [[LONG]], "vector_values"),
     "base64 not as asked": ({"input": "a", "dimensions": 3}, [packed(8)], "vector_dimension"),
     "base64 cut": ({"input": "a"}, [packed(7)], "vector_values"),
 }
@@ -217,6 +225,13 @@ VECTORS = {
 def test_embeddings_are_counted_and_measured(parameters, vectors, code):
     flaw = read(FORMAT, result(embeddings(*vectors)), request(url="/v1/embeddings", **parameters)).flaw
     assert (flaw and (flaw.outcome, flaw.code)) == (code and ("off_schema", code))
+
+
+@pytest.mark.parametrize("damage", [b"-0..5", b"-0.5,", b"-0.x", b'-0.5{"id": "next line'])
+def test_a_long_vector_that_is_damaged_is_not_json(damage):
+    line = jsonl(result(embeddings(LONG))).replace(b"-0.5", damage, 1)
+    with pytest.raises(UNDECODABLE):
+        FORMAT.read_result(line, {})
 
 
 def test_two_vectors_for_one_input_leave_the_other_without():

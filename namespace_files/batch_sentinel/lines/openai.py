@@ -11,7 +11,9 @@ from batch_sentinel.lines.decoding import ABSENT, ANY_JSON, UNDECODABLE, decode
 from batch_sentinel.lines.format import PLAIN, UNKNOWN_SHAPE, Expectation, LineFormat, Reading
 from batch_sentinel.lines.openai_bodies import Body, Error, error_flaw, read_body
 from batch_sentinel.lines.schemas import expecting, member
-from batch_sentinel.lines.vectors import expecting_vectors
+from batch_sentinel.lines.vectors import condensed, expecting_vectors
+
+_WORTH_CONDENSING = 3000  # bytes; about 256 floats
 
 
 class _Parameters(Struct, gc=False):
@@ -73,7 +75,7 @@ def _expectation(*parameters: bytes) -> Expectation:
 
 
 def _read_result(line: bytes, expectations: Mapping[str, Expectation]) -> Reading:
-    result = _decode_result(line)
+    result = _decode_result(condensed(line) if len(line) > _WORTH_CONDENSING else line)
     request_id, response = result.custom_id, result.response
     if response is None:
         return Reading(request_id, UNKNOWN_SHAPE if result.error is None else error_flaw(result.error, None))

@@ -1,5 +1,6 @@
 """Embeddings, measured without turning their numbers into Python objects."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -13,6 +14,28 @@ WRONG_COUNT = off_schema("vector_count", "The answer does not hold one vector fo
 WRONG_DIMENSION = off_schema("vector_dimension", "A vector has another dimension than was asked for or is usual.")
 _NOT_NUMBERS = off_schema("vector_values", "A vector holds something other than numbers.")
 _FLOAT_BYTES = 4
+
+_VECTOR_START = re.compile(rb'"embedding": ?(?=\[)')
+_VECTOR_GAP = 1024  # how far to look for the next one
+_MEASURED = b'{"measured":'
+
+
+def condensed(line: bytes) -> bytes:
+    """The line with each vector of plain decimals replaced by its length. The parser is left any other.
+
+    One pass over the numbers checks and counts them, in half the time that parsing and then counting takes.
+    """
+    parts, done = [], 0
+    while found := _VECTOR_START.search(line, done, done + _VECTOR_GAP):
+        start = found.end()
+        end = line.find(b"]", start) + 1
+        marks = line[start:end].translate(None, b"0123456789-e ")
+        dimension = len(marks) // 2
+        if marks != b"[" + b".," * (dimension - 1) + b".]":
+            break
+        parts += line[done:start], b"%b%d}" % (_MEASURED, dimension)
+        done = end
+    return b"".join([*parts, line[done:]])
 
 
 def expecting_vectors(inputs: Raw, dimension: Raw) -> Expectation:
@@ -41,6 +64,8 @@ def judge_vectors(vectors: Sequence[Raw], expected: Expectation) -> Flaw | int:
 
 
 def _dimension(vector: bytes) -> int | None:
+    if vector.startswith(_MEASURED):
+        return int(vector[len(_MEASURED) : -1])
     if vector.startswith(b'"'):
         digits = len(ANY_JSON.decode(vector).rstrip("="))
         floats, rest = divmod(digits * 3 // 4, _FLOAT_BYTES)  # base64 of float32

@@ -21,7 +21,7 @@ def read_blocks(
     if not path.is_file():  # a pipe could not be read a second time
         raise UsageError(f"{path} is not a file.")
     # Freeing one large buffer makes glibc keep the blocks' memory for reuse. Without it, each block faults in anew.
-    bytes(2**24)
+    bytes(2**22)
     lines_before = 0
     try:
         with path.open("rb", buffering=2**16) as file:

@@ -79,7 +79,9 @@ def tolerated(summary: Summary, max_unusable_pct: float) -> str:
     """What was allowed, and how much of it was used."""
     accepted = {name: summary.counts.get(name, 0) for name in summary.accepted}
     used = _listed(_unusable(summary) | _strays(summary)) if shares(summary).within(max_unusable_pct) else ""
-    allowed = f"up to {percent(max_unusable_pct)} unusable" if max_unusable_pct else "no unusable request"
+    if not (max_unusable_pct or accepted):
+        return "Nothing was tolerated."
+    allowed = f"up to {percent(max_unusable_pct)} unusable"
     return f"Tolerated: {allowed}{f' ({used})' if used else ''}{f'; accepted {_listed(accepted)}' if accepted else ''}."
 
 
