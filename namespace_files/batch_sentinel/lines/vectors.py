@@ -25,7 +25,8 @@ def condensed(line: bytes) -> bytes:
 
     One pass over the numbers checks and counts them, in half the time that parsing and then counting takes.
     """
-    parts, done = [], 0
+    parts: list[bytes] = []
+    done = 0
     while found := _VECTOR_START.search(line, done, done + _VECTOR_GAP):
         start = found.end()
         end = line.find(b"]", start) + 1
