@@ -24,6 +24,7 @@ class Failure(StrEnum):
 class ProviderError(BatchSentinelError):
     """A failed look. It says nothing about the batch."""
 
-    def __init__(self, failure: Failure, message: str) -> None:
+    def __init__(self, failure: Failure, message: str, *, retry_after: float = 0) -> None:
         super().__init__(message)
         self.failure = failure
+        self.retry_after = retry_after

@@ -1,6 +1,9 @@
 """Wording helpers, and the one place where outside text is made safe to show."""
 
+import difflib
 import re
+from collections.abc import Collection
+from decimal import Decimal
 
 # Controls, lone surrogates and direction overrides: each can forge a line, drive a terminal or break an encoder.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]+")
@@ -14,3 +17,18 @@ def one_line(text: object, limit: int = 300) -> str:
 
 def counted(count: int, singular: str, plural: str = "") -> str:
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def percent(share: float) -> str:
+    """Three digits at least, and never rounded to 0% or 100% when it is neither."""
+    digits = 3
+    while float(f"{share:.{digits}g}") == 100 != share:
+        digits += 1
+    return f"{Decimal(f'{share:.{digits}g}'):f}%"
+
+
+def choose_from(wrong: str, known: Collection[str]) -> str:
+    """The second half of a message about an unknown name."""
+    if close := difflib.get_close_matches(wrong, known, n=1, cutoff=0.8):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(known)}." if known else "There are none."

@@ -1,0 +1,92 @@
+"""Whose a batch is, what became of it, and what to do next: the words that alerts and verdicts share."""
+
+from .providers.batch import Batch, State
+from .text import counted, one_line, percent
+from .times import span
+
+_SHOWN_METADATA = 4
+
+
+def whose(account: str | None, batch: Batch | None = None, pipeline: str | None = None) -> str:
+    parts = [pipeline and f"pipeline {pipeline}", account and f"account {account}"]
+    if batch:
+        labels = [one_line(f"{key}={value}", 80) for key, value in list(batch.metadata.items())[:_SHOWN_METADATA]]
+        parts += [batch.model, batch.endpoint, *labels]
+    return ", ".join(filter(None, parts))
+
+
+def progress(batch: Batch) -> str:
+    if not batch.total:
+        return "no request counts yet"
+    if batch.succeeded is None:
+        return f"{counted(batch.total, 'request')}, progress not reported"
+    return f"{batch.succeeded + (batch.failed or 0):,} of {counted(batch.total, 'request')} done"
+
+
+def time_left(batch: Batch, now: float) -> str:
+    if batch.deadline is None:
+        return "no known deadline"
+    return f"{span(batch.deadline - now)} {'left' if batch.deadline > now else 'past its deadline'}"
+
+
+def outcome(batch: Batch, now: float) -> str:
+    """One sentence."""
+    if batch.state is State.UNKNOWN:
+        return f"Its status is '{batch.status}', which Batch Sentinel does not know."
+    if not batch.ended:
+        return f"It is {batch.status}: {progress(batch)}, {time_left(batch, now)}."
+    if batch.state is State.FAILED:
+        more = ", among other errors" if len(batch.errors) > 1 else ""
+        return f"It failed: {batch.errors[0]}{more}." if batch.errors else "It failed, and the provider gives no cause."
+    ending = {State.COMPLETED: "It ended", State.EXPIRED: "It expired", State.CANCELLED: "It was cancelled"}[
+        batch.state
+    ]
+    if batch.unanswered is None:
+        return f"{ending}, and the provider reports no request counts."
+    if not batch.total:
+        return f"{ending} with no requests."
+    requests = counted(batch.total, "request")
+    if not batch.unanswered:
+        return f"{ending}, and the provider counts {batch.total:,} of {requests} as answered."
+    share = percent(batch.unanswered * 100 / batch.total)
+    return f"{ending} with no answer to {batch.unanswered:,} of {requests} ({share})."
+
+
+def next_step(batch: Batch) -> str:
+    if batch.state is State.UNKNOWN:
+        return "Look at the batch in the provider's console, and do not use its results until it is understood."
+    if not batch.ended:
+        return "Warn whoever waits for the results. Do not resubmit while it runs: both batches would be billed."
+    if batch.queue_full:
+        return (
+            "The queue was full; the input file is fine. Wait for other batches to finish, then resubmit it unchanged. "
+            "Split it only if it is over the queue limit by itself."
+        )
+    if batch.state is State.FAILED:
+        return "Fix what the provider names, then submit the file again."
+    if batch.lacks_output:
+        return "The provider counts answers and gives no file of them. Ask its support before you pay for them again."
+    if batch.total == 0:
+        return "Find out why the job submitted no requests."
+    ask_first = "Ask whoever cancelled it before you submit anything again. " if batch.state is State.CANCELLED else ""
+    if batch.succeeded == 0:
+        return f"{ask_first}Collect the batch to see every error, fix the cause, then resubmit."
+    return f"{ask_first}The finished part is paid for. Collect it, and resubmit only the rest."
+
+
+def command(account: str, batch: Batch) -> str | None:
+    """One to paste. Ids and account names hold nothing that a shell would act on."""
+    if not batch.ended or batch.lacks_output:
+        return verify_command(account, batch.id)
+    if batch.output_file or batch.error_file:
+        return f"batch-sentinel collect {batch.id} --account {account} --out results/{batch.id}"
+    return None
+
+
+def verify_command(account: str, batch_id: str) -> str:
+    return f"batch-sentinel verify {batch_id} --account {account} --once"
+
+
+def dedup_key(account: str | None, cause: str) -> str:
+    """The sentinel and every verification give one cause the same key, so that a pager opens one incident."""
+    return "/".join(part for part in ("batch-sentinel", account, cause) if part)

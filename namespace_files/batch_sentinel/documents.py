@@ -1,0 +1,155 @@
+"""The YAML files that people write, read so that every complaint can name a file and a line."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
+
+from .errors import UsageError
+from .text import one_line
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 40
+
+T = TypeVar("T")
+KeyPath = Sequence[str | int]
+Problems = Iterator[tuple[KeyPath, str]]
+
+
+class Members(dict[str, Any]):
+    """A mapping that knows where it and each of its keys were written."""
+
+    def __init__(self, place: str) -> None:
+        super().__init__()
+        self.place = place
+        self.places: dict[str, str] = {}
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise UsageError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8, not UTF-16 or ANSI.") from error
+    if len(text) > MAX_BYTES:
+        raise UsageError(f"{path} is larger than the limit of {MAX_BYTES:,} characters.")
+    return text
+
+
+def load(path: Path) -> Members:
+    return parse(read_text(path), str(path))
+
+
+def parse(text: str, name: str) -> Members:
+    try:
+        _refuse_aliases_and_depth(text, name)
+        loader = yaml.CSafeLoader(text)
+        node = loader.get_single_node()
+        if not isinstance(node, yaml.MappingNode):
+            raise UsageError(f"{name} must hold keys and values, as in 'version: 1'.")
+        document: Members = _build(loader, node, name)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        tab = " Indent with spaces, not tabs." if "\t" in "".join(text.split("\n")[line - 1 : line]) else ""
+        raise UsageError(f"{name}:{line}: this is not valid YAML: {error.problem}.{tab}") from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise UsageError(f"{name} is not valid YAML: {one_line(error)}.") from error
+    return document
+
+
+def unplaced(data: dict[str, Any], name: str) -> Members:
+    """A document that came from somewhere without lines."""
+    document = Members(name)
+    document.update(data)
+    return document
+
+
+def _refuse_aliases_and_depth(text: str, name: str) -> None:
+    depth = 0
+    for event in yaml.parse(text, Loader=yaml.CSafeLoader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        place = f"{name}:{event.start_mark.line + 1}" if event.start_mark else name
+        # Kestra reads the settings too, and takes an alias for its own name.
+        if isinstance(event, yaml.AliasEvent):
+            raise UsageError(f"{place}: YAML aliases are not supported. Write the value out.")
+        if depth > MAX_DEPTH:
+            raise UsageError(f"{place}: this nests deeper than {MAX_DEPTH} levels.")
+
+
+def _build(loader: yaml.CSafeLoader, node: yaml.Node, name: str) -> Any:
+    if isinstance(node, yaml.SequenceNode):
+        return [_build(loader, item, name) for item in node.value]
+    if not isinstance(node, yaml.MappingNode):
+        # A time stays text: its precision matters, and JSON has no other form for it.
+        return node.value if node.tag.endswith(":timestamp") else loader.construct_object(node)
+    members = Members(f"{name}:{node.start_mark.line + 1}")
+    for key, value in node.value:
+        place = f"{name}:{key.start_mark.line + 1}"
+        if not isinstance(key, yaml.ScalarNode):
+            raise UsageError(f"{place}: a key must be plain text. Quote a value that starts with a brace.")
+        if key.value in members:
+            raise UsageError(f"{place}: the key '{one_line(key.value)}' is repeated.")
+        members[key.value], members.places[key.value] = _build(loader, value, name), place
+    return members
+
+
+def locate(document: Members, path: KeyPath) -> str:
+    """Such as `rules.yaml:12: conditions[2].operator`."""
+    place, value = document.place, document
+    for step in path:
+        if isinstance(value, Members):
+            place = value.places.get(str(step), place)
+        try:
+            value = value[step]  # type: ignore[index]
+        except (LookupError, TypeError):
+            break
+        if isinstance(step, int) and isinstance(value, Members):
+            place = value.place
+    dotted = "".join(f"[{step}]" if isinstance(step, int) else f".{one_line(step, 60)}" for step in path)
+    return f"{place}: {dotted.lstrip('.')}" if path else place
+
+
+def refuse(document: Members, problems: Problems) -> None:
+    """Raises one error that lists every problem, if there is any."""
+    if lines := [f"{locate(document, path)}: {problem}" for path, problem in problems]:
+        raise UsageError("\n".join(lines))
+
+
+def convert(document: Members, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(document, kind)
+    except msgspec.ValidationError as error:
+        problem, _, where = str(error).partition(" - at `$")
+        path = _path_of(document, kind, where, str(error))
+        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+            path, problem = [*path, unknown[1]], "this key is unknown. Correct or remove it"
+        problem = re.sub(r"Object missing required field `(.*)`", r"the key '\1' is missing. Add it", problem)
+        raise UsageError(f"{locate(document, path)}: {one_line(problem)}.") from error
+
+
+def _path_of(document: Members, kind: type, where: str, complaint: str) -> list[str | int]:
+    path: list[str | int] = []
+    value: Any = document
+    for name, index in re.findall(r"\.(\w+)|\[(\d+|\.\.\.)]", where):
+        path.append(_key_behind(complaint, document, kind, value) if index == "..." else name or int(index))
+        value = value[path[-1]]
+    return path
+
+
+def _key_behind(complaint: str, document: Members, kind: type, mapping: Members) -> str:
+    """msgspec writes any key of a mapping as `[...]`. The one at fault draws the same complaint when alone."""
+    entries = dict(mapping)
+    for key, value in entries.items():
+        mapping.clear()
+        mapping[key] = value
+        try:
+            msgspec.convert(document, kind)
+        except msgspec.ValidationError as error:
+            if str(error) == complaint:
+                break
+    return key

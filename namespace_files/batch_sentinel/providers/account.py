@@ -1,0 +1,47 @@
+"""One key at one provider."""
+
+from dataclasses import dataclass, field
+
+from ..clock import Clock
+from ..errors import Failure, ProviderError, UsageError
+from .base import Provider
+from .http import Connection
+
+
+@dataclass(frozen=True, kw_only=True)
+class Account:
+    name: str
+    provider: Provider
+    base_url: str
+    secret_name: str
+    key: str = field(repr=False)
+    sends_events: bool = False
+
+    def connect(self, clock: Clock, *, deadline: float | None = None) -> Connection:
+        if not self.key:
+            raise ProviderError(Failure.KEY_MISSING, f"{self.secret_name} is empty or not set")
+        # An HTTP library would refuse such a header, and quote it in its error.
+        if not (self.key.isascii() and self.key.isprintable()):
+            raise ProviderError(Failure.KEY_REJECTED, f"{self.secret_name} holds characters that no key has")
+        return Connection(self.base_url, self.provider.headers(self.key), self.key, clock, deadline)
+
+    def fix_for(self, failure: Failure) -> str:
+        """What to do about a failed look at this account."""
+        title = self.provider.title
+        return {
+            Failure.KEY_MISSING: f"Set {self.secret_name} to a key of this {title} account.",
+            Failure.KEY_REJECTED: f"Put a valid {title} key that may read batches and files into {self.secret_name}.",
+            Failure.NOT_FOUND: f"Check the id, the project or workspace of {self.secret_name}, and the base URL.",
+            Failure.UNAVAILABLE: f"Check {title}'s status and the network path to {self.base_url}.",
+            Failure.UNREADABLE: f"Check that {self.base_url} is the API's base URL, and that no proxy answers for it.",
+        }[failure]
+
+
+def require_a_key(accounts: list[Account]) -> None:
+    """One account without its key is a finding among the others. With none, the call itself is wrong."""
+    if not any(account.key for account in accounts):
+        raise UsageError(
+            "\n".join(
+                f"The account {account.name} has no key. {account.fix_for(Failure.KEY_MISSING)}" for account in accounts
+            )
+        )

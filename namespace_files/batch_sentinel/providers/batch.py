@@ -1,0 +1,113 @@
+"""A batch as the rest of the package sees it, whoever runs it. What the provider does not report is None."""
+
+import re
+from enum import StrEnum
+from typing import Any
+
+import msgspec
+
+from ..errors import UsageError
+from ..text import one_line
+
+# Ids go into URLs, KV keys, labels and commands, so none of those may find anything special in one.
+BATCH_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
+
+
+class State(StrEnum):
+    VALIDATING = "validating"
+    RUNNING = "running"
+    FINALIZING = "finalizing"
+    CANCELLING = "cancelling"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+    UNKNOWN = "unknown"
+
+
+ENDED = frozenset({State.COMPLETED, State.FAILED, State.EXPIRED, State.CANCELLED})
+
+
+def canonical_endpoint(endpoint: str) -> str:
+    """Some servers leave out the /v1."""
+    return "/v1/" + endpoint.strip("/").removeprefix("v1/")
+
+
+def read_batch_id(text: str) -> str:
+    """An id that a person gave."""
+    if not BATCH_ID.fullmatch(text.strip()):
+        raise UsageError(
+            f"'{one_line(text, 80)}' is not a batch id. Give the id that the provider returned, such as batch_abc123: "
+            "it holds only letters, digits, '_', '-' and '.'."
+        )
+    return text.strip()
+
+
+class BatchError(msgspec.Struct, frozen=True):
+    """Why a batch failed as a whole."""
+
+    code: str | None
+    message: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        where = ", ".join(part for part in (self.code, self.line and f"line {self.line}") if part)
+        return f"{self.message.rstrip('.')} ({where})" if where else self.message.rstrip(".")
+
+
+class Batch(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    state: State
+    status: str  # The provider's own word for the state.
+    created_at: float
+    phase_since: float | None = None
+    ended_at: float | None = None
+    deadline: float | None = None
+    expires: bool = True  # Whether the provider ends the batch at its deadline.
+    total: int | None = None
+    succeeded: int | None = None
+    failed: int | None = None
+    cancelled: int | None = None
+    endpoint: str | None = None
+    model: str | None = None
+    metadata: dict[str, str] = {}
+    errors: tuple[BatchError, ...] = ()
+    queue_full: bool = False  # It failed for want of room, so its input may be fine.
+    input_file: str | None = None
+    output_file: str | None = None
+    error_file: str | None = None  # The same as the output file where one file holds every outcome.
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ENDED
+
+    @property
+    def unanswered(self) -> int | None:
+        """Requests that never ran need not be counted as failed, so this goes by the successes."""
+        return None if self.total is None or self.succeeded is None else max(self.total - self.succeeded, 0)
+
+    @property
+    def lost(self) -> int | None:
+        """Requests that failed, and in a completed batch also those that no count explains."""
+        if self.state is not State.COMPLETED:
+            return self.failed
+        if self.unanswered is None:
+            return self.failed or None
+        return max(self.failed or 0, self.unanswered - (self.cancelled or 0))
+
+    @property
+    def lacks_output(self) -> bool:
+        """The counts promise answers, and there is no file to hold them."""
+        return self.ended and bool(self.succeeded) and self.output_file is None
+
+    @property
+    def files_settled(self) -> bool:
+        """The counts add up, and each file that they promise is named."""
+        counted = (self.succeeded or 0) + (self.failed or 0) + (self.cancelled or 0)
+        return counted == self.total != 0 and not self.lacks_output and not (self.failed and self.error_file is None)
+
+    def facts(self) -> dict[str, Any]:
+        """What rules read as $observed.batch."""
+        facts: dict[str, Any] = msgspec.to_builtins(self)
+        facts.update(ended=self.ended, unanswered=self.unanswered, lost=self.lost, lacks_output=self.lacks_output)
+        return facts

@@ -1,0 +1,144 @@
+"""OpenAI's Batch API, and servers that imitate it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar
+from urllib.parse import quote
+
+import msgspec
+
+from ..lines.openai import FORMAT
+from ..text import one_line
+from ..times import duration_seconds, epoch_seconds
+from .base import (
+    COMMON_CHANNELS,
+    Count,
+    Page,
+    Provider,
+    Source,
+    checked_id,
+    creation_time,
+    page_by_last_id,
+    shaped,
+    shown,
+)
+from .batch import ENDED, Batch, BatchError, State, canonical_endpoint
+
+if TYPE_CHECKING:
+    from .http import Connection
+
+# There can be one for each line of the input, which would outgrow a receipt and a Kestra message.
+_MAX_ERRORS = 20
+# Each status with the member that says when it began.
+_STATES = {
+    "validating": (State.VALIDATING, "created_at"),
+    "in_progress": (State.RUNNING, "in_progress_at"),
+    "finalizing": (State.FINALIZING, "finalizing_at"),
+    "cancelling": (State.CANCELLING, "cancelling_at"),
+    "completed": (State.COMPLETED, "completed_at"),
+    "failed": (State.FAILED, "failed_at"),
+    "expired": (State.EXPIRED, "expired_at"),
+    "cancelled": (State.CANCELLED, "cancelled_at"),
+}
+
+
+class _Counts(msgspec.Struct):
+    total: Count | None = None
+    completed: Count | None = None
+    failed: Count | None = None
+
+
+class _Batch(msgspec.Struct):
+    id: str
+    status: str
+    created_at: Any
+    request_counts: _Counts | None = None
+    input_file_id: str | None = None
+    output_file_id: str | None = None
+    error_file_id: str | None = None
+
+
+class _File(msgspec.Struct):
+    bytes: Count | None = None
+
+
+class OpenAI(Provider):
+    name = "openai"
+    title = "OpenAI"
+    base_url = "https://api.openai.com/v1"
+    id_pattern = re.compile(r"batch_.+")
+    channels: ClassVar = {"batch_readback": Source.READBACK, "batch_completed_events": Source.EVENTS, **COMMON_CHANNELS}
+    contracts: ClassVar = {
+        "stopped": "openai.batch.results_ready",
+        "succeeded": "openai.batch.all_requests_succeeded",
+        "usable": "openai.batch.results_usable",
+    }
+    line_format = FORMAT
+    shows = frozenset({"endpoint", "model", "metadata"})
+
+    def page(self, connection: Connection, cursor: str | None) -> Page:
+        return page_by_last_id(connection.get_json("/batches", {"limit": 100, "after": cursor}))
+
+    def retrieve(self, connection: Connection, batch_id: str) -> Any:
+        readback = shaped(connection.get_json(f"/batches/{batch_id}"), dict[str, Any], "The batch")
+        if (endpoint := readback.get("endpoint")) and isinstance(endpoint, str):
+            readback["endpoint"] = canonical_endpoint(endpoint)
+        if isinstance(errors := readback.get("errors"), dict) and isinstance(errors.get("data"), list):
+            del errors["data"][_MAX_ERRORS:]
+        return {member: None if value == "" else value for member, value in readback.items()}
+
+    def describe(self, readback: Any) -> Batch:
+        wire = shaped(readback, _Batch, "The batch")
+        counts = wire.request_counts or _Counts()
+        state, since = _STATES.get(wire.status, (State.UNKNOWN, ""))
+        created_at, phase_since = creation_time(wire.created_at), epoch_seconds(readback.get(since))
+        errors = _errors(readback.get("errors"))
+        metadata, endpoint = readback.get("metadata"), shown(readback.get("endpoint"))
+        return Batch(
+            id=checked_id(wire.id),
+            state=state,
+            status=one_line(wire.status, 40),
+            created_at=created_at,
+            phase_since=phase_since,
+            ended_at=phase_since if state in ENDED else None,
+            deadline=epoch_seconds(readback.get("expires_at")) or _end_of_window(readback, created_at),
+            total=counts.total,
+            succeeded=counts.completed,
+            failed=counts.failed,
+            endpoint=endpoint and canonical_endpoint(endpoint),
+            model=shown(readback.get("model")),
+            metadata={one_line(key, 64): one_line(value, 512) for key, value in metadata.items()}
+            if isinstance(metadata, dict)
+            else {},
+            errors=errors,
+            queue_full=any(error.code == "token_limit_exceeded" for error in errors),
+            input_file=shown(wire.input_file_id, 500),
+            output_file=shown(wire.output_file_id, 500),
+            error_file=shown(wire.error_file_id, 500),
+        )
+
+    def read_file(self, connection: Connection, file: str) -> Iterator[bytes]:
+        return connection.stream(f"/files/{quote(file, safe='')}/content")
+
+    def file_size(self, connection: Connection, file: str) -> int | None:
+        return shaped(connection.get_json(f"/files/{quote(file, safe='')}"), _File, "The file object").bytes
+
+
+def _end_of_window(readback: Any, created_at: float) -> float | None:
+    window = duration_seconds(str(readback.get("completion_window")))
+    return created_at + window if window else None
+
+
+def _errors(errors: Any) -> tuple[BatchError, ...]:
+    entries = errors.get("data") if isinstance(errors, dict) else errors
+    return tuple(
+        BatchError(
+            code=shown(entry.get("code"), 60),
+            message=shown(entry.get("message"), 300) or "no message",
+            line=entry["line"] if isinstance(entry.get("line"), int) else None,
+        )
+        for entry in (entries[:_MAX_ERRORS] if isinstance(entries, list) else [])
+        if isinstance(entry, dict)
+    )

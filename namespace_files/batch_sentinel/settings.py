@@ -1,0 +1,206 @@
+"""The user's accounts and where alerts go. Settings hold the names of secrets, never their values."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from . import documents
+from .documents import Problems
+from .errors import UsageError
+from .providers import PROVIDERS
+from .providers.account import Account
+from .providers.base import Source
+from .providers.http import url_problem
+from .text import choose_from, one_line
+from .thresholds import MAX_HOURS, Thresholds
+
+FILE_NAME = "batch-sentinel.yaml"
+CONTRACTS_FOLDER = "batch-sentinel-contracts"
+SLACK_VARIABLE = "SLACK_WEBHOOK"
+
+# Kestra looks secrets up in upper case. Keys have lower case in them, so one pasted here by mistake is refused.
+_SECRET_NAME = re.compile(r"[A-Z][A-Z0-9_]{0,99}")
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+_CRON_FIELDS = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 7))
+
+Hours = Annotated[float, msgspec.Meta(gt=0, le=MAX_HOURS)]
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class SecretName(Section, frozen=True):
+    secret: str
+
+
+class AccountSettings(Section, frozen=True):
+    provider: str
+    secret: str
+    base_url: str | None = None
+    webhook: SecretName | None = None  # The signing secret of the endpoint that sends this account's events.
+
+
+class Match(Section, frozen=True):
+    """All that is given must fit. The model and the metadata's values are glob patterns."""
+
+    account: str | None = None
+    endpoint: str | None = None
+    model: str | None = None
+    min_requests: int | None = None
+    max_requests: int | None = None
+    metadata: dict[str, str] = {}
+
+
+class Pipeline(Section, frozen=True):
+    match: Match
+    ignore: bool = False
+    expiry_warning_hours: float | None = None
+    warning_failed_request_pct: float | None = None
+    critical_failed_request_pct: float | None = None
+    stall_hours: float | None = None
+    max_severity: Literal["WARNING", "CRITICAL"] = "CRITICAL"
+    expected_every_hours: Hours | None = None
+    slack: SecretName | None = None
+
+    def thresholds(self, general: Thresholds) -> Thresholds:
+        own = {name: value for name in general.__struct_fields__ if (value := getattr(self, name, None)) is not None}
+        return msgspec.structs.replace(general, **own)
+
+
+class Settings(Section, frozen=True):
+    version: Literal[1]
+    accounts: Annotated[dict[str, AccountSettings], msgspec.Meta(min_length=1)]
+    slack: SecretName | None = None
+    schedule: str | None = None
+    heartbeat: SecretName | None = None
+    remind_every_hours: Hours = 12
+    stall_hours: Hours = Thresholds().stall_hours
+    pipelines: dict[str, Pipeline] = {}
+
+    def secret_names(self) -> Iterator[tuple[documents.KeyPath, str]]:
+        """Each secret that the settings name, with its place in them."""
+        for name, account in self.accounts.items():
+            yield ("accounts", name), account.secret
+        optional: dict[tuple[str, ...], SecretName | None] = {("slack",): self.slack, ("heartbeat",): self.heartbeat}
+        optional |= {("accounts", name, "webhook"): account.webhook for name, account in self.accounts.items()}
+        optional |= {("pipelines", name, "slack"): pipeline.slack for name, pipeline in self.pipelines.items()}
+        yield from ((path, named.secret) for path, named in optional.items() if named)
+
+    def open_accounts(self, secrets: Mapping[str, str], only: str | None = None) -> list[Account]:
+        """The accounts with their keys: the named one, or all."""
+        if only is not None and only not in self.accounts:
+            raise UsageError(f"There is no account named '{one_line(only, 60)}'. {choose_from(only, self.accounts)}")
+        return [
+            Account(
+                name=name,
+                provider=PROVIDERS[entry.provider],
+                base_url=entry.base_url or PROVIDERS[entry.provider].base_url,
+                secret_name=entry.secret,
+                key=secrets.get(entry.secret, "").strip(),
+                sends_events=entry.webhook is not None,
+            )
+            for name, entry in self.accounts.items()
+            if only in (None, name)
+        ]
+
+
+def parse(text: str, name: str = FILE_NAME) -> Settings:
+    document = documents.parse(text, name)
+    settings = documents.convert(document, Settings)
+    documents.refuse(document, _problems(settings))
+    return settings
+
+
+def find_file(named: Path | None) -> Path | None:
+    return named or (Path(FILE_NAME) if Path(FILE_NAME).exists() else None)
+
+
+def contracts_folder(named: Path | None) -> Path:
+    """The user's own contracts lie beside the settings file."""
+    return (named.parent if named else Path()) / CONTRACTS_FOLDER
+
+
+def load(named: Path | None, environment: Mapping[str, str]) -> Settings:
+    """The named file, else the one in the current folder, else an account for each key in the environment."""
+    if path := find_file(named):
+        return parse(documents.read_text(path), str(path))
+    if settings := from_environment(environment):
+        return settings
+    variables = " or ".join(provider.key_variable for provider in PROVIDERS.values())
+    raise UsageError(f"There is no key and no {FILE_NAME}. Set {variables}, or name a settings file with --config.")
+
+
+def from_environment(environment: Mapping[str, str]) -> Settings | None:
+    accounts = {}
+    for name, provider in PROVIDERS.items():
+        if environment.get(provider.key_variable, "").strip():
+            base_url = environment.get(provider.base_url_variable, "").strip() or None
+            if base_url and (problem := url_problem(base_url)):
+                raise UsageError(f"{provider.base_url_variable}: {problem}")
+            accounts[name] = AccountSettings(provider=name, secret=provider.key_variable, base_url=base_url)
+    slack = SecretName(secret=SLACK_VARIABLE) if environment.get(SLACK_VARIABLE) else None
+    return Settings(version=1, accounts=accounts, slack=slack) if accounts else None
+
+
+def _problems(settings: Settings) -> Problems:
+    for section, names in (("accounts", settings.accounts), ("pipelines", settings.pipelines)):
+        for name in names:
+            if not _NAME.fullmatch(name):
+                yield (section, name), "a name holds only letters, digits, '-' and '_'."
+    for name, account in settings.accounts.items():
+        yield from _account_problems(("accounts", name), account)
+    for name, pipeline in settings.pipelines.items():
+        yield from _pipeline_problems(("pipelines", name), pipeline, settings.accounts)
+    for path, secret in settings.secret_names():
+        if not _SECRET_NAME.fullmatch(secret):
+            yield (*path, "secret"), "give the secret's name in capitals, such as OPENAI_API_KEY, never its value."
+    if settings.schedule is not None and not _is_cron(settings.schedule):
+        yield ("schedule",), 'this is not a cron expression of five fields, such as "10 * * * *".'
+
+
+def _account_problems(path: documents.KeyPath, account: AccountSettings) -> Problems:
+    if account.provider not in PROVIDERS:
+        unknown = f"'{one_line(account.provider, 40)}' is not a provider."
+        yield (*path, "provider"), f"{unknown} {choose_from(account.provider, PROVIDERS)}"
+    elif account.webhook and Source.EVENTS not in PROVIDERS[account.provider].channels.values():
+        yield (*path, "webhook"), f"Batch Sentinel takes no webhook events from {account.provider}."
+    if account.base_url is not None and (problem := url_problem(account.base_url)):
+        yield (*path, "base_url"), problem
+
+
+def _pipeline_problems(
+    path: documents.KeyPath, pipeline: Pipeline, accounts: Mapping[str, AccountSettings]
+) -> Problems:
+    match = pipeline.match
+    if match == Match():
+        yield (*path, "match"), "this would match every batch. Name an account, endpoint, model, size or metadata."
+    if match.account is not None and match.account not in accounts:
+        unknown = f"there is no account '{one_line(match.account, 60)}'."
+        yield (*path, "match", "account"), f"{unknown} {choose_from(match.account, accounts)}"
+        return
+    providers = [PROVIDERS.get(entry.provider) for name, entry in accounts.items() if match.account in (None, name)]
+    for member in ("endpoint", "model", "metadata"):
+        if getattr(match, member) and all(provider and member not in provider.shows for provider in providers):
+            yield (*path, "match", member), f"the provider shows no {member} on a batch, so this could never match."
+    if match.max_requests is not None and (match.min_requests or 1) > match.max_requests:
+        yield (*path, "match", "max_requests"), "no batch has a size in this range."
+    if pipeline.ignore and pipeline != Pipeline(match=match, ignore=True):
+        yield (*path, "ignore"), "an ignored pipeline has no other settings. Remove them, or remove this."
+    for problem in pipeline.thresholds(Thresholds()).problems():
+        yield path, problem
+
+
+def _is_cron(text: str) -> bool:
+    """The shape and the ranges only. Kestra has the last word when the flow is saved."""
+    if text in ("@hourly", "@daily", "@midnight", "@weekly", "@monthly"):
+        return True
+    fields = text.split(" ")
+    return len(fields) == len(_CRON_FIELDS) and all(
+        re.fullmatch(r"(?:[0-9*,/-]|[A-Za-z]{3})+", field)
+        and all(low <= int(number) <= high for number in re.findall(r"(?<![/0-9])[0-9]+", field))
+        for field, (low, high) in zip(fields, _CRON_FIELDS, strict=False)
+    )
