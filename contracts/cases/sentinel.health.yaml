@@ -1,0 +1,92 @@
+format: 1
+
+given:
+  now: 2026-03-01T14:00:00Z
+  batch:
+    id: batch_1
+    status: completed
+    output_file_id: file-out
+    completion_window: 24h
+    created_at: 1772366400    # 12:00
+    completed_at: 1772370000  # 13:00
+    request_counts: {total: 1000, completed: 1000, failed: 0}
+
+cases:
+  - name: no batches
+    batches: []
+    expect: {status: LOW_VOLUME}
+  - name: a clean batch
+    batches: [{}]
+    expect: {status: HEALTHY}
+  - name: failed
+    batches: [{status: failed}]
+    expect: {status: CRITICAL, rules: [batch_failed]}
+  - name: expired
+    batches: [{status: expired}]
+    expect: {status: CRITICAL, rules: [batch_expired]}
+  - name: cancelled, with its unrun requests counted as failed
+    batches: [{status: cancelled, request_counts: {total: 1000, completed: 100, failed: 900}}]
+    expect: {status: HEALTHY}
+  - name: just under the warning line
+    batches: [{request_counts: {total: 100000, completed: 98001, failed: 1999}}]
+    expect: {status: HEALTHY}
+  - name: on the warning line
+    batches: [{request_counts: {total: 1000, completed: 980, failed: 20}}]
+    expect: {status: WARNING, rules: [failed_requests_warning]}
+  - name: on the critical line, with failures that are not counted as such
+    batches: [{request_counts: {total: 1000, completed: 900, failed: 0}}]
+    expect: {status: CRITICAL, rules: [failed_requests_critical]}
+  - name: a trial in which all three failed
+    batches: [{}, {id: batch_2, request_counts: {total: 3, completed: 0, failed: 3}}]
+    expect: {status: CRITICAL, rules: [all_requests_failed]}
+  - name: four failures in a trial, beside a large batch
+    batches: [{}, {id: batch_2, request_counts: {total: 8, completed: 4, failed: 4}}]
+    expect: {status: HEALTHY}
+  - name: the same trial alone is the whole pool
+    batches: [{request_counts: {total: 8, completed: 4, failed: 4}}]
+    expect: {status: CRITICAL, rules: [pool_failed_requests_critical]}
+  - name: small failures that add up
+    batches:
+      - {request_counts: {total: 100, completed: 97, failed: 3}}
+      - {id: batch_2, request_counts: {total: 100, completed: 98, failed: 2}}
+    expect: {status: WARNING, rules: [pool_failed_requests_warning]}
+  - name: completed without counts
+    batches: [{request_counts: null}]
+    expect: {status: WARNING, rules: [counts_missing]}
+  - name: completed without requests
+    batches: [{request_counts: {total: 0, completed: 0, failed: 0}}]
+    expect: {status: WARNING, rules: [batch_empty]}
+  - name: no output file after an hour
+    batches: [{output_file_id: null}]
+    expect: {status: WARNING, rules: [output_missing]}
+  - name: no output file after half a minute
+    now: 2026-03-01T13:00:30Z
+    batches: [{output_file_id: null}]
+    expect: {status: HEALTHY}
+  - name: a status that is not known
+    batches: [{status: paused}]
+    expect: {status: WARNING, rules: [status_unknown]}
+  - name: validating for two hours
+    batches: [{status: validating, request_counts: null}]
+    expect: {status: HEALTHY}
+  - name: validating for three
+    now: 2026-03-01T15:00:00Z
+    batches: [{status: validating, request_counts: null}]
+    expect: {status: WARNING, rules: [stuck_in_phase]}
+  - name: three hours from its deadline
+    now: 2026-03-02T09:00:00Z
+    batches: [{status: in_progress}]
+    expect: {status: WARNING, rules: [near_deadline]}
+  - name: past its deadline
+    now: 2026-03-02T13:00:00Z
+    batches: [{status: in_progress}]
+    expect: {status: CRITICAL, rules: [past_deadline]}
+  - name: still cancelling past its deadline, since a time that is not given
+    now: 2026-03-02T18:00:00Z
+    batches: [{status: cancelling}]
+    expect: {status: WARNING, rules: [cancelling_past_deadline]}
+  - name: no progress for ten hours
+    now: 2026-03-01T23:00:00Z
+    unmoved_since: 2026-03-01T13:00:00Z
+    batches: [{status: in_progress, request_counts: {total: 1000, completed: 300, failed: 0}}]
+    expect: {status: WARNING, rules: [stalled]}

@@ -1,0 +1,11 @@
+format: 1
+id: openai.batch.all_requests_succeeded
+version: 1.0.0
+publisher: Batch Sentinel
+certification: provisional
+proves: >-
+  No request failed, by OpenAI's counts and by an empty error file. The answers are not read, so some may be
+  truncated or refused.
+
+extends: [openai.batch.results_ready, succeeded, empty_error_file]
+without: [requests_expired, requests_cancelled]

@@ -1,0 +1,10 @@
+format: 1
+id: openai.batch.results_usable
+version: 1.0.0
+publisher: Batch Sentinel
+certification: provisional
+proves: >-
+  Every result line was read, and each request has exactly one usable answer, within the caller's tolerance.
+
+extends: [openai.batch.results_ready, usable]
+without: [requests_expired, requests_cancelled]

@@ -1,0 +1,48 @@
+# What the succeeded and usable levels both ask, of any provider.
+
+inputs:
+  request_count: {type: integer, description: How many requests were submitted.}
+
+evidence:
+  channels:
+    - id: batch
+      level: E2
+      independence: provider readback
+      verifier: http
+      description: The same read of the batch, in members that are alike for every provider.
+
+conditions:
+  - id: batch_request_count_matches
+    meaning: It holds as many requests as the caller submitted.
+    path: $observed.batch.total
+    operator: eq
+    expected: $input.request_count
+    evidence: batch
+    optional: true
+  - id: batch_has_requests
+    meaning: It is not empty.
+    path: $observed.batch.total
+    operator: gt
+    expected: 0
+    evidence: batch
+  - id: batch_output_present
+    meaning: If the provider counts any answer, it names a file that holds them.
+    path: $observed.batch.lacks_output
+    operator: eq
+    expected: false
+    evidence: batch
+
+# For providers with one status for every ending. A provider's own state rules come first.
+states:
+  - id: requests_expired
+    path: $observed.batch.state
+    operator: eq
+    expected: expired
+    verdict: FAILED
+    reason: The provider will run no more of it.
+  - id: requests_cancelled
+    path: $observed.batch.state
+    operator: eq
+    expected: cancelled
+    verdict: FAILED
+    reason: Somebody cancelled some of its requests.

@@ -1,0 +1,36 @@
+# The usable level, by the result lines themselves.
+
+extends: delivered
+level: usable
+
+inputs:
+  max_unusable_pct:
+    type: percent
+    default: 0
+    description: The share of requests that may lack a usable answer.
+  accept:
+    type: outcomes
+    default: []
+    description: Outcomes to take as usable, of truncated, refused, empty and off_schema.
+
+evidence:
+  channels:
+    - id: results
+      level: E2
+      independence: provider readback
+      verifier: http
+      description: Every result line, joined to its request by id. It is summary.json, with unusable_pct and stray_pct.
+
+conditions:
+  - id: results_within_tolerance
+    meaning: Each request has exactly one usable answer, but for the share that the caller tolerates.
+    path: $observed.results.unusable_pct
+    operator: lte
+    expected: $input.max_unusable_pct
+    evidence: results
+  - id: results_have_no_strays
+    meaning: Each line can be read and belongs to a request, but for the same share.
+    path: $observed.results.stray_pct
+    operator: lte
+    expected: $input.max_unusable_pct
+    evidence: results

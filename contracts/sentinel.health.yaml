@@ -1,0 +1,169 @@
+format: 1
+id: sentinel.health
+version: 1.0.0
+description: The sentinel's rules, over each batch, over each account's pool of completed batches, and over pipelines.
+
+# A rule fires when all of its checks hold. Of the rules in one group, only the first that fires speaks.
+rules:
+  - id: batch_failed
+    severity: CRITICAL
+    group: outcome
+    when:
+      - {path: $observed.batch.state, operator: eq, expected: failed}
+    message: "{outcome}"
+    advice: "{next_step}"
+
+  - id: batch_expired
+    severity: CRITICAL
+    group: outcome
+    when:
+      - {path: $observed.batch.state, operator: eq, expected: expired}
+    message: "{outcome}"
+    advice: "{next_step}"
+
+  # A batch too small for the next two rules.
+  - id: all_requests_failed
+    severity: CRITICAL
+    group: outcome
+    diagnose: true
+    when:
+      - {path: $observed.batch.lost_pct, operator: gte, expected: 100}
+      - {path: $observed.batch.state, operator: in, expected: [running, finalizing, completed]}
+      - {path: $observed.batch.lost, operator: lt, expected: 5}
+    message: "Its status is {status}, but {lost:count} of {total:count} requests failed."
+    advice: "{next_step}"
+
+  # Five failures at least, so that a small trial pages nobody. A running batch's share is over its whole size.
+  - id: failed_requests_critical
+    severity: CRITICAL
+    group: outcome
+    diagnose: true
+    when:
+      - {path: $observed.batch.lost, operator: gte, expected: 5}
+      - {path: $observed.batch.state, operator: in, expected: [running, finalizing, completed]}
+      - {path: $observed.batch.lost_pct, operator: gte, expected: $input.critical_failed_request_pct}
+    message: "Its status is {status}, and {lost:count} of {total:count} requests ({lost_pct:percent}) failed."
+    advice: "{next_step}"
+
+  - id: failed_requests_warning
+    severity: WARNING
+    group: outcome
+    diagnose: true
+    when:
+      - {path: $observed.batch.lost, operator: gte, expected: 5}
+      - {path: $observed.batch.state, operator: in, expected: [running, finalizing, completed]}
+      - {path: $observed.batch.lost_pct, operator: gte, expected: $input.warning_failed_request_pct}
+    message: "Its status is {status}, and {lost:count} of {total:count} requests ({lost_pct:percent}) failed."
+    advice: "{next_step}"
+
+  - id: counts_missing
+    severity: WARNING
+    group: outcome
+    when:
+      - {path: $observed.batch.counts_known, operator: eq, expected: false}
+      - {path: $observed.batch.state, operator: eq, expected: completed}
+    message: "{outcome} How many failed is unknown."
+    advice: Collect the batch to count its results.
+
+  - id: batch_empty
+    severity: WARNING
+    group: outcome
+    when:
+      - {path: $observed.batch.total, operator: eq, expected: 0}
+      - {path: $observed.batch.state, operator: eq, expected: completed}
+      - {path: $observed.batch.seconds_since_end, operator: gt, expected: 60}
+    message: "{outcome}"
+    advice: "{next_step}"
+
+  # A file can lag behind the status for a minute.
+  - id: output_missing
+    severity: WARNING
+    when:
+      - {path: $observed.batch.lacks_output, operator: eq, expected: true}
+      - {path: $observed.batch.state, operator: eq, expected: completed}
+      - {path: $observed.batch.seconds_since_end, operator: gt, expected: 60}
+    message: "It ended {seconds_since_end:span} ago with {succeeded:count} answers, and still has no output file."
+    advice: "{next_step}"
+
+  - id: status_unknown
+    severity: WARNING
+    group: time
+    when:
+      - {path: $observed.batch.state, operator: eq, expected: unknown}
+    message: "{outcome}"
+    advice: "{next_step}"
+
+  - id: past_deadline
+    severity: CRITICAL
+    group: time
+    when:
+      - {path: $observed.batch.state, operator: in, expected: [validating, running]}
+      - {path: $observed.batch.hours_left, operator: lt, expected: 0}
+      - {path: $observed.batch.expires, operator: eq, expected: true}
+    message: "It is still {status} after {seconds_in_phase:span}: {progress}, {time_left}."
+    advice: The provider should have ended it. Check its status page, and warn whoever waits for the results.
+
+  # These three phases take minutes as a rule, and can take an hour or two for a large batch.
+  - id: stuck_in_phase
+    severity: WARNING
+    group: time
+    when:
+      - {path: $observed.batch.state, operator: in, expected: [validating, finalizing, cancelling]}
+      - {path: $observed.batch.seconds_in_phase, operator: gte, expected: 10800}
+    message: "It has been {status} for {seconds_in_phase:span}: {progress}, {time_left}."
+    advice: Check the provider's status page. Do not resubmit before it has ended, or both batches may be billed.
+
+  # For a provider that does not say since when.
+  - id: cancelling_past_deadline
+    severity: WARNING
+    group: time
+    when:
+      - {path: $observed.batch.state, operator: eq, expected: cancelling}
+      - {path: $observed.batch.hours_left, operator: lt, expected: -3}
+    message: "{outcome}"
+    advice: Check the provider's status page.
+
+  - id: near_deadline
+    severity: WARNING
+    group: time
+    when:
+      - {path: $observed.batch.state, operator: in, expected: [validating, running, finalizing]}
+      - {path: $observed.batch.hours_left, operator: lt, expected: $input.expiry_warning_hours}
+    message: "{outcome}"
+    advice: "{next_step}"
+
+  # Only counts that have moved before can stall, and only a sentinel with a memory can tell.
+  - id: stalled
+    severity: WARNING
+    group: time
+    when:
+      - {path: $observed.batch.state, operator: eq, expected: running}
+      - {path: $observed.batch.hours_unmoved, operator: gte, expected: $input.stall_hours}
+    message: "Its counts have not moved for {seconds_unmoved:span}: {progress}, {time_left}."
+    advice: "{next_step}"
+
+  - id: pool_failed_requests_critical
+    scope: pool
+    severity: CRITICAL
+    group: outcome
+    when:
+      - {path: $observed.pool.lost_pct, operator: gte, expected: $input.critical_failed_request_pct}
+    message: "{lost:count} of {total:count} requests ({lost_pct:percent}) in completed batches failed: {worst_batches}."
+    advice: Collect these batches to see their errors, and resubmit only what failed.
+
+  - id: pool_failed_requests_warning
+    scope: pool
+    severity: WARNING
+    group: outcome
+    when:
+      - {path: $observed.pool.lost_pct, operator: gte, expected: $input.warning_failed_request_pct}
+    message: "{lost:count} of {total:count} requests ({lost_pct:percent}) in completed batches failed: {worst_batches}."
+    advice: Collect these batches to see their errors, and resubmit only what failed.
+
+  - id: pipeline_silent
+    scope: pipeline
+    severity: CRITICAL
+    when:
+      - {path: $observed.pipeline.overdue, operator: eq, expected: true}
+    message: "A batch is expected at least every {expected_every_hours} h, and {last_seen}."
+    advice: Look at the job that should have submitted it.

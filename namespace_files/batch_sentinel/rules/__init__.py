@@ -1,0 +1,1 @@
+"""The rule engine: from evidence to outcomes, for contracts and health rules alike."""

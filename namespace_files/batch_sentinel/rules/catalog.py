@@ -1,0 +1,96 @@
+"""Finds contracts and health rules by id, among the shipped ones and the user's own."""
+
+from functools import reduce
+from pathlib import Path
+
+from .. import documents, shipped
+from ..documents import Members
+from ..errors import UsageError
+from ..text import choose_from, one_line
+from .judge import Judge
+from .merging import merged, without
+
+_SUFFIXES = (".yaml", ".yml")
+# What a file does not take from those that it extends.
+_OWN_MEMBERS = ("id", "version", "publisher", "certification", "proves")
+
+
+def is_health(rule_file_id: str) -> bool:
+    return rule_file_id.endswith(".health")
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    return {path.stem: path for path in sorted(folder.glob("[!.]*")) if path.suffix in _SUFFIXES}
+
+
+class Catalog:
+    """A file is named as its id, and read only when it is needed: a slip in one contract stops no other."""
+
+    def __init__(self, own_folder: Path | None = None) -> None:
+        self.own = _files_in(own_folder) if own_folder else {}
+        self.files = _files_in(shipped.CONTRACTS)
+        self._parts = _files_in(shipped.CONTRACTS / "parts")
+        for name, path in self.own.items():
+            if name in self.files or name in self._parts:
+                raise UsageError(
+                    f"{path} has the id of a shipped file. Give it an id of its own, and `extends: {name}`."
+                )
+        self.files |= self.own
+
+    def path_of(self, name: str) -> Path:
+        """`name` is an id, or the path of a file."""
+        if name in self.files:
+            return self.files[name]
+        if name.endswith(_SUFFIXES):
+            return Path(name)
+        raise UsageError(f"There is no contract '{one_line(name, 100)}'. {choose_from(name, self.files)}")
+
+    def judge(self, name: str) -> Judge:
+        path = self.path_of(name)
+        if is_health(path.stem):
+            raise UsageError(f"{path.stem} holds health rules for the sentinel, and verifies nothing.")
+        document = self._load(path, ())
+        judge = Judge(document)
+        if name in self.files and judge.contract.id != name:
+            raise UsageError(
+                f"{documents.locate(document, ['id'])}: name the file {judge.contract.id}.yaml, as its id."
+            )
+        return judge
+
+    def health_document(self, also: Path | None = None) -> Members:
+        """The shipped rules, under each of the user's files that is named `*.health.yaml`."""
+        paths = [path for name, path in self.files.items() if is_health(name)]
+        return reduce(self._laid_over, map(documents.load, dict.fromkeys([*paths, also or paths[0]])))
+
+    def _load(self, path: Path, extended_by: tuple[Path, ...]) -> Members:
+        document = documents.load(path)
+        known = self.files | self._parts
+        base = Members(document.place)
+        for parent in _names(document, "extends"):
+            place = documents.locate(document, ["extends"])
+            if parent not in known:
+                raise UsageError(
+                    f"{place}: there is no contract '{one_line(parent, 100)}'. {choose_from(parent, known)}"
+                )
+            if known[parent] in (path, *extended_by):
+                raise UsageError(f"{place}: {parent} extends itself.")
+            base = merged(base, self._load(known[parent], (path, *extended_by)))
+        for member in _OWN_MEMBERS:
+            base.pop(member, None)
+        return self._laid_over(base, document)
+
+    @staticmethod
+    def _laid_over(base: Members, document: Members) -> Members:
+        dropped, found = set(_names(document, "without")), set[str]()
+        base = without(base, dropped, found)
+        if absent := dropped - found:
+            place = documents.locate(document, ["without"])
+            raise UsageError(f"{place}: there is no rule or channel '{one_line(min(absent), 100)}' to leave out.")
+        whole: Members = merged(base, document)
+        return whole
+
+
+def _names(document: Members, key: str) -> list[str]:
+    """Takes a member that holds one name or a list of them out of the document."""
+    value = document.pop(key, [])
+    return [str(name) for name in (value if isinstance(value, list) else [value])]

@@ -1,0 +1,114 @@
+"""Health rules: the same checks as contracts, over facts that the sentinel works out."""
+
+import string
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from .. import documents
+from ..documents import Problems
+from ..text import choose_from, one_line, percent
+from ..times import iso, span
+from .checks import Check, Member, Placed, check_problems, compile_checks, repeated_ids
+from .contract import Id
+
+Scope = Literal["batch", "pool", "pipeline"]
+
+_FORMS: dict[str, Callable[[Any], str]] = {
+    "": one_line,
+    "count": "{:,}".format,
+    "percent": percent,
+    "span": span,
+    "time": iso,
+}
+
+
+class HealthRule(Member, frozen=True, kw_only=True):
+    id: Id
+    scope: Scope = "batch"
+    severity: Literal["WARNING", "CRITICAL"]
+    when: Annotated[list[Check], msgspec.Meta(min_length=1)]
+    message: str
+    advice: str
+    # Of a group's rules only the first that fires speaks, and a batch's finding stands for its pool's.
+    group: str | None = None
+    # Whether to look up the batch's commonest error.
+    diagnose: bool = False
+
+
+class HealthFile(Member, frozen=True, kw_only=True):
+    format: Literal[1]
+    id: Id
+    version: str
+    description: str = ""
+    rules: Annotated[list[HealthRule], msgspec.Meta(min_length=1)]
+
+
+class HealthRules:
+    """`words` are the names that each scope's messages may use, and `inputs` the members of $input."""
+
+    def __init__(
+        self, document: documents.Members, words: Mapping[Scope, Collection[str]], inputs: Collection[str]
+    ) -> None:
+        self.file = documents.convert(document, HealthFile)
+        documents.refuse(document, self._problems(words, inputs))
+        self._rules = {scope: [rule for rule in self.file.rules if rule.scope == scope] for scope in words}
+        self._paths = {scope: compile_checks(document, self._checks(scope)) for scope in words}
+
+    def fired(self, scope: Scope, facts: Mapping[str, Any], inputs: Mapping[str, Any]) -> Iterator[HealthRule]:
+        """The rules whose checks all hold. One that is unknown does not."""
+        values = self._paths[scope].read({"observed": {scope: facts}, "input": inputs})
+        spoken: set[str] = set()
+        for rule in self._rules[scope]:
+            if rule.group not in spoken and all(check.holds(values) for check in rule.when):
+                spoken.add(rule.group or rule.id)
+                yield rule
+
+    def _checks(self, scope: Scope) -> list[Placed]:
+        return [
+            (("rules", index, "when", number), check)
+            for index, rule in enumerate(self.file.rules)
+            for number, check in enumerate(rule.when)
+            if rule.scope == scope
+        ]
+
+    def _problems(self, words: Mapping[Scope, Collection[str]], inputs: Collection[str]) -> Problems:
+        yield from repeated_ids("rules", [rule.id for rule in self.file.rules])
+        for scope in words:
+            for place, check in self._checks(scope):
+                yield from check_problems(place, check, {"observed": [scope], "input": inputs})
+                for fact in check.facts_read(scope) - set(words[scope]):
+                    yield place, f"a {scope} has no '{fact}'. {choose_from(fact, words[scope])}"
+        for index, rule in enumerate(self.file.rules):
+            for key in ("message", "advice"):
+                if problem := _template_problem(getattr(rule, key), [*words[rule.scope], *inputs]):
+                    yield ("rules", index, key), problem
+
+
+def fill(template: str, words: Mapping[str, Any]) -> str:
+    """Replaces {name} and {name:form}."""
+    parts = string.Formatter().parse(template)
+    return "".join(text + (_shown(words[name], form or "") if name else "") for text, name, form, _ in parts).strip()
+
+
+def _shown(value: Any, form: str) -> str:
+    if value is None:
+        return "unknown"
+    number = isinstance(value, int | float)
+    return (
+        _FORMS[form](value) if number and form else one_line(f"{value:g}" if isinstance(value, float) else value, 1000)
+    )
+
+
+def _template_problem(template: str, names: Collection[str]) -> str | None:
+    try:
+        fields = [(name, form) for _, name, form, _ in string.Formatter().parse(template) if name is not None]
+    except ValueError:
+        return "a brace has no partner. Write a brace that is text twice."
+    for name, form in fields:
+        if name not in names:
+            return f"there is no fact '{one_line(name, 40)}'. {choose_from(name, names)}"
+        if form not in _FORMS:
+            return f"there is no form '{one_line(form, 40)}'. {choose_from(form or '', list(_FORMS)[1:])}"
+    return None

@@ -1,0 +1,81 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from batch_sentinel.rules.operators import OPERATORS, apply
+from batch_sentinel.rules.paths import Paths
+from batch_sentinel.times import iso
+
+NOON = 1_772_366_400
+
+
+@pytest.mark.parametrize("operator", OPERATORS)
+def test_a_missing_operand_is_unknown(operator):
+    assert [apply(operator, None, 0), apply(operator, 0, None), apply(operator, None, None)] == [None] * 3
+
+
+@pytest.mark.parametrize(
+    ("observed", "operator", "expected", "answer"),
+    [
+        (1, "eq", 1.0, True),
+        ("a", "eq", "b", False),
+        ({"a": 1}, "eq", {"a": 1}, True),
+        ("a", "ne", "b", True),
+        *((1, operator, 1, operator.endswith("e")) for operator in ("gt", "gte", "lt", "lte")),
+        *((1, operator, 2, operator.startswith("l")) for operator in ("gt", "gte", "lt", "lte")),
+        ("a", "in", ["a", "b"], True),
+        ("c", "in", ["a", "b"], False),
+        ("c", "in", [], False),
+        ("c", "not_in", ["a"], True),
+        # A member that changed its type says nothing either way.
+        ("0", "eq", 0, None),
+        ("0", "ne", 0, None),
+        (False, "eq", 0, None),
+        (True, "gte", 1, None),
+        ("b", "gt", "a", None),
+        (True, "in", [1], None),
+        (1, "not_in", ["1"], None),
+        ("a", "in", "abc", None),
+        ("soon", "time_after", NOON, None),
+        (NOON, "time_before", "soon", None),
+    ],
+)
+def test_comparisons(observed, operator, expected, answer):
+    assert apply(operator, observed, expected) is answer
+
+
+@pytest.mark.parametrize(
+    ("created", "started", "before"),
+    [
+        (NOON, "2026-03-01T12:00:00.700Z", False),
+        (NOON, "2026-03-01T12:00:05.999Z", False),
+        (NOON, "2026-03-01T12:00:06Z", True),
+        ("2026-03-01T12:00:00.100Z", "2026-03-01T12:00:05.101Z", True),
+        ("2026-03-01T12:00:00.100Z", "2026-03-01T12:00:05.100Z", False),
+        ("2026-03-01", "2026-03-01T23:00:00Z", False),
+        ("2026-03-01", "2026-03-02T00:01:00Z", True),
+    ],
+)
+def test_times_compare_at_the_coarser_precision_with_skew(created, started, before):
+    assert apply("time_before", created, started, 5) is before
+
+
+moments = st.floats(NOON - 20, NOON + 20)
+times = moments | moments.map(int) | st.builds(iso, moments, st.sampled_from(["minutes", "seconds", "microseconds"]))
+
+
+@settings(derandomize=True, database=None)
+@given(times, times, st.sampled_from([0, 5]))
+def test_of_before_and_after_exactly_one_is_true(first, second, skew):
+    assert {apply("time_before", first, second, skew), apply("time_after", first, second, skew)} == {True, False}
+
+
+@pytest.mark.parametrize("path", ["$ENV.THE_KEY", "env.THE_KEY", "$ENV[]", "now", "input", "halt_error"])
+def test_a_path_sees_neither_the_environment_nor_the_clock(path, monkeypatch):
+    monkeypatch.setenv("THE_KEY", "sk-secret")
+    assert Paths([path, "1"]).read({}) == {path: None, "1": 1}
+
+
+def test_a_path_that_fails_or_has_no_single_value_is_null_and_spoils_no_other():
+    paths = ["$observed.a[]", "$observed.a.b", "$observed.none[]?", "range(1e12)", "$observed.a[1] # a comment"]
+    assert list(Paths(paths).read({"observed": {"a": [1, 2]}}).values()) == [None, None, None, None, 2]
