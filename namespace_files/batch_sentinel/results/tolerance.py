@@ -78,11 +78,11 @@ def describe(summary: Summary) -> str:
 def tolerated(summary: Summary, max_unusable_pct: float) -> str:
     """What was allowed, and how much of it was used."""
     accepted = {name: summary.counts.get(name, 0) for name in summary.accepted}
-    used = _listed(_unusable(summary) | _strays(summary)) if shares(summary).within(max_unusable_pct) else ""
-    if not (max_unusable_pct or accepted):
-        return "Nothing was tolerated."
-    allowed = f"up to {percent(max_unusable_pct)} unusable"
-    return f"Tolerated: {allowed}{f' ({used})' if used else ''}{f'; accepted {_listed(accepted)}' if accepted else ''}."
+    within = shares(summary).within(max_unusable_pct)
+    used = (_listed(_unusable(summary) | _strays(summary)) or "none needed") if within else "exceeded"
+    allowed = [f"up to {percent(max_unusable_pct)} unusable ({used})"] if max_unusable_pct else []
+    allowed += [f"{name} answers ({count:,})" for name, count in accepted.items()]
+    return f"Tolerated: {', '.join(allowed)}." if allowed else "Nothing was tolerated."
 
 
 def way_to_pass(summary: Summary) -> str:

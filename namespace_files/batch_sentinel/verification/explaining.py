@@ -1,0 +1,162 @@
+"""Puts a decision into words."""
+
+import json
+from collections.abc import Iterator
+
+from .. import advice
+from ..errors import Failure
+from ..providers.base import Source
+from ..providers.batch import State
+from ..results import tolerance
+from ..results.summary import UNKNOWN_ID, Summary
+from ..rules.judge import Intent, Judge, Result, Truth
+from ..text import one_line
+from ..times import iso, span
+from .decision import Decision, Word
+from .evidence import Look
+from .verdict import ContractIdentity, Verdict
+
+_WITHOUT_A_RULE = {
+    "inside_stale_read_window": "It ended a moment ago, and the provider may still be catching up.",
+    "not_enough_evidence": "The conditions that were checked do not reach the contract's evidence level.",
+    "results_not_read": "Its results are next to be read.",
+}
+# These are about one batch. Any other failure hits the whole account, whichever batch was being read.
+_OF_ONE_BATCH = (Failure.NOT_FOUND, Failure.UNREADABLE)
+
+
+def explain(judge: Judge, intent: Intent, look: Look, decision: Decision) -> Verdict:
+    contract, ruling, judgement, batch = judge.contract, decision.ruling, decision.judgement, decision.batch
+    summary, settled = look.summary, ruling.word in (Word.VERIFIED, Word.PENDING)
+    failure = ruling.problem.failure if ruling.problem else None
+    command = advice.command(look.account, batch) if batch else advice.verify_command(look.account, intent.batch_id)
+    return Verdict(
+        verdict=ruling.word,
+        reason=str(ruling.reason),
+        message=" ".join(_sentences(judge, intent, look, decision)),
+        next_step=None if settled else _next_step(judge, look, decision),
+        command=None if settled or (summary and summary.files) or _is_another_batch(decision) else command,
+        batch_id=intent.batch_id,
+        account=look.account,
+        contract=ContractIdentity(contract.id, contract.version, judge.hash, contract.level),
+        judged_at=iso(look.at),
+        conditions=judgement.conditions,
+        contradictions=judgement.contradictions,
+        states=judgement.states,
+        correlation=judgement.correlation,
+        evidence=judgement.channels,
+        not_checked=list(_not_checked(decision, summary)),
+        batch=batch,
+        counts=summary.counts if summary else None,
+        results=summary,
+        dedup_key=advice.dedup_key(
+            look.account, failure if failure and failure not in _OF_ONE_BATCH else intent.batch_id
+        ),
+    )
+
+
+def _shown(value: object) -> str:
+    return one_line(json.dumps(value, ensure_ascii=False), 120)
+
+
+def comparison(rule: Result) -> str:
+    time = rule.operator.startswith("time_") and isinstance(rule.observed, int | float) and 0 < rule.observed < 1e11
+    return f"observed {iso(rule.observed) if time else _shown(rule.observed)}, {rule.operator} {_shown(rule.expected)}"
+
+
+def _is_another_batch(decision: Decision) -> bool:
+    return decision.ruling.rule in decision.judgement.contradictions
+
+
+def _sentences(judge: Judge, intent: Intent, look: Look, decision: Decision) -> Iterator[str]:
+    ruling, batch = decision.ruling, decision.batch
+    if ruling.reason == judge.contract.timing.on_timeout.reason:
+        yield f"There was no proof by the timeout, {iso(decision.deadline)}."
+    if ruling.rule and _is_another_batch(decision):
+        yield f"{ruling.rule.meaning.rstrip('.')} ({comparison(ruling.rule)})."
+    if batch:
+        yield advice.outcome(batch, look.at)
+    if ruling.reason in _WITHOUT_A_RULE:
+        yield _WITHOUT_A_RULE[ruling.reason]
+    if ruling.problem:
+        yield f"{ruling.problem.message}."
+        yield from _how_long_unseen(decision, look.at)
+    elif ruling.rule and ruling.rule in decision.judgement.conditions:
+        state = "does not hold" if ruling.rule.result is Truth.FALSE else "cannot be judged"
+        yield f"The condition {ruling.rule.id} {state}: {comparison(ruling.rule)}."
+    elif ruling.rule and ruling.word is not Word.PENDING and not _is_another_batch(decision) and batch and batch.ended:
+        yield ruling.rule.meaning
+    yield from _about_results(intent, look, decision)
+    if any(event.origin == "secret_url" for event in look.events or ()):
+        yield "The event's signature could not be checked on Kestra 1.3: the secret URL is its only proof of origin."
+
+
+def _how_long_unseen(decision: Decision, now: float) -> Iterator[str]:
+    watch = decision.watch
+    if watch.missing_since and decision.ruling.reason == "batch_not_found" and now > watch.missing_since:
+        yield f"It has been out of sight for {span(now - watch.missing_since)}."
+    elif watch.useless_reads > 1:
+        yield f"{watch.useless_reads} looks in a row have failed."
+
+
+def _about_results(intent: Intent, look: Look, decision: Decision) -> Iterator[str]:
+    if (error_file := look.value(Source.ERROR_FILE)) and (error := error_file["commonest_error"]):
+        yield f"Commonest error: {error['code']}: {error['message'].rstrip('.')}."
+    if (problem := look.problem(Source.RESULTS)) and problem != decision.ruling.problem:
+        yield f"{problem.message}."
+    if not (summary := look.summary):
+        return
+    yield f"Read line by line: {tolerance.describe(summary)}"
+    yield tolerance.tolerated(summary, intent.inputs.get("max_unusable_pct", 0))
+    if summary.errors and decision.ruling.word is not Word.VERIFIED:
+        error = summary.errors[0]
+        yield f"Commonest error ({error.count:,}): {error.code}: {error.message.rstrip('.')}."
+
+
+def _next_step(judge: Judge, look: Look, decision: Decision) -> str:
+    ruling, batch, summary = decision.ruling, decision.batch, look.summary
+    if ruling.problem and batch and ruling.problem.failure is Failure.NOT_FOUND:
+        return "The provider may have deleted the file, as it does after about 30 days."
+    if ruling.problem or batch is None:
+        fix = ruling.problem.fix if ruling.problem else ""
+        return f"{fix} Then verify again. This says nothing against the batch, so do not resubmit it."
+    if _is_another_batch(decision):
+        return "Do not use these results. Check that the id and the intent come from the same submission."
+    conditions = {rule.id: rule for rule in judge.contract.conditions}
+    sources = judge.sources_of(conditions[ruling.reason]) if ruling.reason in conditions else set()
+    if summary and (Source.RESULTS in sources or batch.state is not State.COMPLETED):
+        return " ".join(_about_retry(judge, decision, summary)).strip() or advice.next_step(batch)
+    if batch.state is State.COMPLETED and batch.total and not batch.lost and not batch.lacks_output:
+        if Source.ERROR_FILE in sources:
+            return "The counts hide failures. Collect the batch to find out which requests they are."
+        return f"See what the contract asks with: batch-sentinel contract show {judge.contract.id}"
+    return advice.next_step(batch)
+
+
+def _about_retry(judge: Judge, decision: Decision, summary: Summary) -> Iterator[str]:
+    if decision.batch and decision.batch.state is State.CANCELLED:
+        yield "Ask whoever cancelled it before you submit anything again."
+    if summary.counts[UNKNOWN_ID] and summary.ids_checked:
+        yield "Some answers belong to no request. Check that the request file is this batch's."
+    elif summary.errors:
+        yield f"For {summary.errors[0].code}: {summary.errors[0].advice}"
+    if summary.retry and "retry.jsonl" in summary.files:
+        yield f"retry.jsonl holds the {summary.retry:,} worth sending again."
+    elif summary.retry and not summary.ids_checked:
+        yield f"Give the request file to get a retry.jsonl of the {summary.retry:,} worth sending again."
+    others_hold = all(
+        found.result in (Truth.TRUE, Truth.NOT_CHECKED) or "max_unusable_pct" in rule.reads("input")
+        for rule, found in zip(judge.contract.conditions, decision.judgement.conditions, strict=True)
+    )
+    if others_hold and decision.ruling.rule in decision.judgement.conditions:
+        yield tolerance.way_to_pass(summary)
+
+
+def _not_checked(decision: Decision, summary: Summary | None) -> Iterator[str]:
+    judgement = decision.judgement
+    yield from (found.id for found in judgement.conditions if found.result is Truth.NOT_CHECKED)
+    yield from (found.id for found in judgement.contradictions if found.result in (Truth.NOT_CHECKED, Truth.UNKNOWN))
+    if summary and not summary.ids_checked:
+        yield "request_ids"
+    if summary and not summary.schemas_checked:
+        yield "request_schemas"

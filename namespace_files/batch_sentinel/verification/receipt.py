@@ -1,0 +1,97 @@
+"""A verdict with all that led to it, so that it can be replayed offline."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import msgspec
+
+from .. import documents
+from ..errors import ProviderError, UsageError
+from ..files import write_atomically
+from ..rules.judge import Intent, Judge, Result, Truth, content_hash
+from ..text import one_line
+from .decision import Decision, Watch, Word, decide
+from .evidence import Look
+from .request import Candidate
+
+_SECTIONS = ("correlation", "contradictions", "states", "conditions")
+
+
+class Receipt(msgspec.Struct, frozen=True, kw_only=True):
+    version: Literal[1]
+    verdict: Word
+    reason: str
+    contract_id: str
+    contract_version: str
+    contract_hash: str
+    intent: Intent
+    timeout: float
+    watch: Watch | None  # As it was before the look.
+    look: Look
+    results: dict[str, list[Result]]
+    contract: dict[str, Any]
+
+    @classmethod
+    def of(cls, candidate: Candidate, before: Watch | None, look: Look, decision: Decision) -> Self:
+        judge = candidate.judge
+        return cls(
+            version=1,
+            verdict=decision.ruling.word,
+            reason=str(decision.ruling.reason),
+            contract_id=judge.contract.id,
+            contract_version=judge.contract.version,
+            contract_hash=judge.hash,
+            intent=candidate.intent,
+            timeout=candidate.timeout,
+            watch=before,
+            look=look,
+            results={section: getattr(decision.judgement, section) for section in _SECTIONS},
+            contract=judge.whole,
+        )
+
+    def write(self, path: Path) -> None:
+        try:
+            write_atomically(path, json.dumps(msgspec.to_builtins(self), indent=2).encode() + b"\n")
+        except OSError as error:
+            raise UsageError(f"Cannot write the receipt to {path}: {error.strerror or error}.") from error
+
+
+def read(path: Path) -> Receipt:
+    text = documents.read_text(path)
+    try:
+        return msgspec.convert(json.loads(text), Receipt)
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        raise UsageError(f"{path} is not a whole receipt of format 1: {one_line(error)}.") from error
+
+
+def discrepancies(receipt: Receipt) -> list[str]:
+    """Where the receipt differs from what its own contract makes of its own evidence."""
+    try:
+        judge = Judge(documents.unplaced(receipt.contract, "The receipt's contract"))
+        decision = decide(judge, receipt.intent, receipt.timeout, receipt.watch, receipt.look)
+    except (UsageError, ProviderError, msgspec.ValidationError) as error:
+        return [f"It cannot be replayed: {one_line(error)}"]
+    pairs: list[tuple[str, object, object]] = [
+        ("The verdict", receipt.verdict, decision.ruling.word),
+        ("The reason", receipt.reason, decision.ruling.reason),
+        ("The contract's id", receipt.contract_id, judge.contract.id),
+        ("The contract's version", receipt.contract_version, judge.contract.version),
+        ("The contract's hash", receipt.contract_hash, content_hash(receipt.contract)),
+    ]
+    for section in _SECTIONS:
+        stated = _outcomes(receipt.results.get(section, []))
+        replayed = _outcomes(getattr(decision.judgement, section))
+        pairs += [(f"The rule {name}", stated.get(name), replayed.get(name)) for name in {**replayed, **stated}]
+    return [
+        one_line(f"{what} is given as {given}, and replays as {found}.", 400)
+        for what, given, found in pairs
+        if given != found
+    ]
+
+
+def _outcomes(results: list[Result]) -> dict[str, str]:
+    return {
+        found.id: f"{Truth(found.result)} ({json.dumps(found.observed)} {found.operator} {json.dumps(found.expected)})"
+        for found in results
+    }

@@ -1,0 +1,107 @@
+"""Looks until there is a verdict. A flow makes the same steps, with Kestra doing the waiting."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..clock import Clock
+from ..errors import UsageError
+from ..providers.base import Source
+from ..results.collect import Collector
+from ..results.requests import check_requests
+from ..times import MINUTE, epoch_seconds
+from .decision import Decision, Watch, Word, decide
+from .evidence import Look, Observation
+from .explaining import explain
+from .looking import read_results, take_look
+from .receipt import Receipt
+from .request import Candidate
+from .verdict import Verdict
+
+LATE_INTERVAL = 5 * MINUTE
+
+
+@dataclass(frozen=True)
+class Round:
+    """One look, and all that follows from it."""
+
+    candidate: Candidate
+    before: Watch | None
+    look: Look
+
+    @cached_property
+    def decision(self) -> Decision:
+        return decide(self.candidate.judge, self.candidate.intent, self.candidate.timeout, self.before, self.look)
+
+    @property
+    def keeps_waiting(self) -> bool:
+        return self.decision.ruling.word is Word.PENDING and not self.decision.ruling.wants_results
+
+    @property
+    def verdict(self) -> Verdict:
+        return explain(self.candidate.judge, self.candidate.intent, self.look, self.decision)
+
+    @property
+    def receipt(self) -> Receipt:
+        return Receipt.of(self.candidate, self.before, self.look, self.decision)
+
+    def with_results(self, collector: Collector, clock: Clock) -> "Round":
+        if not self.decision.ruling.wants_results:
+            return self
+        return Round(self.candidate, self.before, read_results(self.candidate, self.look, collector, clock))
+
+
+def next_round(
+    candidates: Sequence[Candidate], before: Watch | None, clock: Clock, events: Observation | None = None
+) -> Round:
+    owner = before.account if before else None
+    candidate, look = take_look(
+        [each for each in candidates if each.account.name == owner] or candidates, clock, events
+    )
+    return Round(candidate, before, look)
+
+
+def require_reads_results(candidates: Sequence[Candidate]) -> None:
+    judge = candidates[0].judge
+    if Source.RESULTS not in judge.sources.values():
+        raise UsageError(
+            f"The contract {judge.contract.id} does not read the results, so it has no use for a request file or "
+            "an output folder. Leave them out, or verify at the level 'usable'."
+        )
+
+
+def watch(
+    candidates: Sequence[Candidate],
+    collector: Collector,
+    clock: Clock,
+    *,
+    once: bool,
+    on_pending: Callable[[Verdict, float], None],
+) -> Round:
+    """`on_pending` is told of each wait, and of its length."""
+    if collector.requests or collector.out:
+        require_reads_results(candidates)
+    # Now, rather than after a day of waiting.
+    if collector.requests and len(formats := {each.judge.provider.line_format for each in candidates}) == 1:
+        check_requests(formats.pop(), collector.requests)
+    if not once and (started_at := epoch_seconds(candidates[0].intent.started_at)):
+        delay = candidates[0].judge.contract.timing.initial_delay_ms / 1000
+        clock.sleep(min(max(started_at + delay - clock.now(), 0), delay))
+    current = next_round(candidates, None, clock)
+    while current.keeps_waiting and not once:
+        pause = _pause_after(current, clock.now())
+        on_pending(current.verdict, pause)
+        clock.sleep(pause)
+        current = next_round(candidates, current.decision.watch, clock)
+    return current.with_results(collector, clock)
+
+
+def _pause_after(current: Round, now: float) -> float:
+    timing, decision = current.candidate.judge.contract.timing, current.decision
+    looks, ruling = decision.watch.looks, decision.ruling
+    backoff = min(timing.poll_interval_ms * timing.backoff.factor ** min(looks - 1, 64), timing.backoff.max_ms) / 1000
+    pause = backoff if looks < timing.max_attempts else LATE_INTERVAL
+    pause = max(pause, ruling.problem.retry_after if ruling.problem else 0)
+    # The last look comes at the moment that decides, not up to an interval later.
+    moments = [moment for moment in (decision.deadline, ruling.changes_at) if moment and moment > current.look.at]
+    return max(min([pause, *(moment - now for moment in moments)]), 0.001)
