@@ -1,0 +1,86 @@
+"""What health rules read: the facts of a batch, of a pool of batches, and of a pipeline."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from .. import advice
+from ..documents import Members
+from ..providers.batch import Batch, State
+from ..rules.health import HealthRules
+from ..thresholds import Thresholds
+from ..times import HOUR, span
+
+_NAMED_IN_A_POOL = 3
+
+
+def batch_facts(
+    batch: Batch, account: str, pipeline: str | None, unmoved_since: float | None, now: float
+) -> dict[str, Any]:
+    def since(moment: float | None) -> float | None:
+        return None if moment is None else now - moment
+
+    facts = batch.facts()
+    facts.update(
+        account=account,
+        pipeline=pipeline,
+        counts_known=batch.unanswered is not None,
+        lost_pct=_share(batch.lost, batch.total),
+        seconds_old=now - batch.created_at,
+        seconds_in_phase=since(batch.phase_since),
+        seconds_since_end=since(batch.ended_at or (batch.created_at if batch.ended else None)),
+        seconds_unmoved=since(unmoved_since),
+        hours_unmoved=None if unmoved_since is None else (now - unmoved_since) / HOUR,
+        hours_left=None if batch.deadline is None else (batch.deadline - now) / HOUR,
+    )
+    return facts
+
+
+def batch_words(batch: Batch, now: float) -> dict[str, str]:
+    """For messages only, so they are made only when a rule fires."""
+    return {
+        "outcome": advice.outcome(batch, now),
+        "progress": advice.progress(batch),
+        "time_left": advice.time_left(batch, now),
+        "next_step": advice.next_step(batch),
+    }
+
+
+def pool_facts(batches: Sequence[Batch]) -> dict[str, Any]:
+    total, lost = sum(batch.total or 0 for batch in batches), sum(batch.lost or 0 for batch in batches)
+    failing = sorted((batch for batch in batches if batch.lost), key=lambda batch: -(batch.lost or 0))
+    named = [f"{batch.id} ({batch.lost:,} of {batch.total or 0:,})" for batch in failing[:_NAMED_IN_A_POOL]]
+    others = f" and {len(failing) - len(named):,} more" if len(failing) > len(named) else ""
+    return {
+        "batches": len(batches),
+        "total": total,
+        "lost": lost,
+        "lost_pct": _share(lost, total),
+        "worst_batches": ", ".join(named) + others,
+    }
+
+
+def pipeline_facts(name: str, expected_every_hours: float, newest: Batch | None, now: float) -> dict[str, Any]:
+    return {
+        "name": name,
+        "expected_every_hours": expected_every_hours,
+        "overdue": newest is None or now - newest.created_at > expected_every_hours * HOUR,
+        "last_seen": f"the last was {newest.id}, {span(now - newest.created_at)} ago" if newest else "none is in view",
+    }
+
+
+def health_rules(document: Members) -> HealthRules:
+    """Compiled against the names of the facts above."""
+    sample = Batch(id="", state=State.UNKNOWN, status="", created_at=0)
+    return HealthRules(
+        document,
+        {
+            "batch": [*batch_facts(sample, "", None, None, 0), *batch_words(sample, 0)],
+            "pool": list(pool_facts([])),
+            "pipeline": list(pipeline_facts("", 0, None, 0)),
+        },
+        Thresholds.__struct_fields__,
+    )
+
+
+def _share(part: int | None, whole: int | None) -> float | None:
+    return part * 100 / whole if part is not None and whole else None

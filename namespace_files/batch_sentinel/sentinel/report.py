@@ -1,0 +1,106 @@
+"""A sentinel run as users get it."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from ..text import counted, percent
+
+Scope = Literal["account", "listing", "batch", "pool", "pipeline"]
+
+
+class Status(StrEnum):
+    """The worst first."""
+
+    CRITICAL = "CRITICAL"
+    UNREACHABLE = "UNREACHABLE"
+    WARNING = "WARNING"
+    HEALTHY = "HEALTHY"
+    LOW_VOLUME = "LOW_VOLUME"
+
+    @property
+    def rank(self) -> int:
+        return list(Status).index(self)
+
+
+def worst(statuses: Iterable[Status]) -> Status:
+    return min(statuses, key=lambda status: status.rank)
+
+
+class Subject(NamedTuple):
+    """What a finding is about. `name` is a batch's id, or the pipeline of a pool."""
+
+    scope: Scope
+    account: str | None
+    name: str | None = None
+
+
+class Finding(msgspec.Struct, frozen=True, kw_only=True):
+    batch_id: str | None = None
+    rule: str
+    severity: Status
+    message: str
+    next_step: str
+    command: str | None = None
+    scope: Scope
+    account: str | None
+    pipeline: str | None = None
+    whose: str
+    # Whether anyone can still change the outcome. Only then is a reminder of use.
+    open: bool
+
+    @property
+    def pages(self) -> bool:
+        return self.severity is not Status.WARNING
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.scope, self.account, self.batch_id or self.pipeline)
+
+
+class AccountReport(msgspec.Struct, frozen=True):
+    account: str
+    status: Status
+    batches: int
+    whole: bool  # False if part of the account could not be read.
+
+
+class Report(msgspec.Struct, frozen=True, kw_only=True):
+    status: Status
+    judged_at: str
+    lookback_hours: float
+    batches: int  # Created or ended within the lookback, or unfinished.
+    completed: int
+    running: int
+    # These three are over the completed batches that were created within the lookback.
+    requests: int
+    failed_requests: int
+    failed_pct: float
+    acknowledged: int
+    ignored: int
+    accounts: list[AccountReport]
+    findings: list[Finding]
+    # With alert memory: how many findings are new, and due for a reminder, and how many problems have cleared.
+    news: dict[str, int] = {}
+    # What went wrong beside the judging, such as a message that was not delivered.
+    notes: list[str] = []
+
+    @property
+    def headline(self) -> str:
+        if not self.batches and not any(account.whole for account in self.accounts):
+            return "No batch could be read, so their health is unknown."
+        muted = (
+            f", {count:,} {name}"
+            for name, count in (("acknowledged", self.acknowledged), ("ignored", self.ignored))
+            if count
+        )
+        seen = f"{counted(self.batches, 'batch', 'batches')} in view of the last {self.lookback_hours:g} h"
+        parts = [f"{seen}: {self.completed:,} completed, {self.running:,} running{''.join(muted)}."]
+        if self.requests:
+            failed = f"{self.failed_requests:,} of {counted(self.requests, 'request')}"
+            parts.append(f"{failed} in completed batches failed ({percent(self.failed_pct)}).")
+        if partial := [account.account for account in self.accounts if not account.whole]:
+            parts.append(f"The view of {', '.join(partial)} is partial.")
+        return " ".join(parts)

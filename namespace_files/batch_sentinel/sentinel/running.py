@@ -1,0 +1,116 @@
+"""One sentinel run, up to the delivery of its message. That is Kestra's part in a flow."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from ..clock import Clock
+from ..errors import UsageError
+from ..notify import hooks, slack
+from ..notify.message import MAX_ITEMS, Message
+from ..providers.account import Account, require_a_key
+from ..rules.catalog import Catalog
+from ..settings import Settings
+from ..thresholds import Thresholds
+from ..times import HOUR, MINUTE
+from . import announcing
+from .acknowledgements import Acknowledgements
+from .assessment import Assessment, Standards
+from .facts import health_rules
+from .memory import Memory, News, Recovery, after_telling, compare, with_open_batches
+from .report import Finding, Report
+from .survey import REACH_BEYOND_LOOKBACK, diagnose, survey
+
+_DIAGNOSIS_SECONDS = MINUTE
+
+
+@dataclass(frozen=True)
+class Run:
+    report: Report
+    news: News  # What has yet to be told.
+    memory: Memory  # To keep if that is not delivered.
+    at: float
+
+    def message(self, link: str | None = None) -> Message:
+        return announcing.message(self.news, link)
+
+    @property
+    def memory_once_told(self) -> Memory:
+        return after_telling(self.memory, self.news, self.at)
+
+    def noting(self, *notes: str | None) -> "Run":
+        report = replace(self.report, notes=[*self.report.notes, *filter(None, notes)])
+        return Run(report, self.news, self.memory, self.at)
+
+
+@dataclass(frozen=True)
+class Sentinel:
+    settings: Settings
+    secrets: Mapping[str, str]
+    catalog: Catalog
+    clock: Clock
+
+    def run(
+        self, thresholds: Thresholds, account: str | None, memory: Memory, acknowledgements: Acknowledgements
+    ) -> Run:
+        settings, thresholds = self.settings, replace(thresholds, stall_hours=self.settings.stall_hours)
+        if problems := list(thresholds.problems()):
+            raise UsageError("\n".join(problems))
+        accounts = settings.open_accounts(self.secrets, account)
+        require_a_key(accounts)
+        # A run that sees one account cannot miss a batch that may be in another.
+        alone = account is not None and len(settings.accounts) > 1
+        pipelines = {
+            name: replace(pipeline, expected_every_hours=None)
+            if alone and pipeline.match.account != account
+            else pipeline
+            for name, pipeline in settings.pipelines.items()
+        }
+        rules, started = health_rules(self.catalog.health_document()), self.clock.now()
+        lookback = thresholds.lookback_hours * HOUR
+        reach = max([lookback, *((each.expected_every_hours or 0) * HOUR for each in pipelines.values())])
+        views = survey(accounts, started - reach - REACH_BEYOND_LOOKBACK, memory.open, self.clock)
+        # Judged as of the start: a batch read then must not be found overdue by a clock read minutes later.
+        memory = with_open_batches(memory, views, started - lookback, started)
+        standards = Standards(
+            rules=rules, thresholds=thresholds, pipelines=pipelines, acknowledged=acknowledgements.in_force(started)
+        )
+        assessment = Assessment(views, standards, memory.unmoved_since, started)
+        news, memory = compare(memory, assessment, settings.remind_every_hours * HOUR, started)
+        fuller = self._diagnosed(assessment, news, accounts)
+        new, reminders = ([fuller.get(each, each) for each in part] for part in (news.new, news.reminders))
+        news = News(new, reminders, news.recoveries)
+        report = replace(
+            assessment.report(),
+            findings=[fuller.get(finding, finding) for finding in assessment.findings],
+            news={"new": len(news.new), "reminders": len(news.reminders), "recovered": len(news.recoveries)},
+        )
+        return Run(report, news, memory, started)
+
+    def tell_pipelines(self, run: Run, link: str | None = None) -> Run:
+        """Posts to the pipelines that have a Slack of their own. What pages, or did not get through, stays news."""
+        for name, pipeline in self.settings.pipelines.items():
+            if pipeline.slack and (own := run.news.of_pipeline(name)):
+                problem = self.post(pipeline.slack.secret, announcing.message(own, link))
+                done = News() if problem else own.only(lambda each: isinstance(each, Recovery) or not each.pages)
+                run = Run(run.report, run.news.without(done), after_telling(run.memory, done, run.at), run.at)
+                run = run.noting(problem and f"The message for the pipeline {name} was not delivered. {problem}")
+        return run
+
+    def post(self, secret_name: str, message: Message) -> str | None:
+        return hooks.call(secret_name, self.secrets, self.clock, slack.payload(message))
+
+    def beat(self, run: Run) -> Run:
+        problem = self.settings.heartbeat and hooks.call(self.settings.heartbeat.secret, self.secrets, self.clock)
+        return run.noting(f"The heartbeat failed. {problem}" if problem else None)
+
+    def _diagnosed(self, assessment: Assessment, news: News, accounts: list[Account]) -> dict[Finding, Finding]:
+        """As many as one message shows, and what is about to be told first."""
+        by_name, deadline = {account.name: account for account in accounts}, self.clock.now() + _DIAGNOSIS_SECONDS
+        wanted = [each for each in dict.fromkeys([*news.new, *assessment.findings]) if each in assessment.to_diagnose]
+        fuller = {}
+        for finding in wanted[:MAX_ITEMS]:
+            cause = diagnose(by_name[finding.account or ""], assessment.to_diagnose[finding], self.clock, deadline)
+            fuller[finding] = replace(finding, message=f"{finding.message} {cause}".strip())
+        return fuller
