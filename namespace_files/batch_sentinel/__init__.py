@@ -1,1 +1,28 @@
-"""Watch LLM batch jobs and prove that the results arrived."""
+"""Watch LLM batch jobs and prove that the results arrived. Only the names below are public."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .errors import BatchSentinelError, ProviderError, UsageError
+
+if TYPE_CHECKING:
+    from .api import Collection, Report, Verdict, check, collect, verify
+
+__all__ = [
+    "BatchSentinelError",
+    "Collection",
+    "ProviderError",
+    "Report",
+    "UsageError",
+    "Verdict",
+    "check",
+    "collect",
+    "verify",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that a command which needs no HTTP does not wait for it.
+    if name in __all__:
+        return getattr(import_module(".api", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

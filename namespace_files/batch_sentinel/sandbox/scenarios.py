@@ -1,5 +1,7 @@
 """The showcase: a day's batches, with one of each kind of trouble."""
 
+from pathlib import Path
+
 from batch_sentinel.sandbox import Batch, Sandbox, Script
 
 HOUR = 3600
@@ -86,3 +88,14 @@ SHOWCASE = {
 def populate(sandbox: Sandbox) -> dict[str, Batch]:
     batches = (sandbox.account(provider).add(script) for provider, scripts in SHOWCASE.items() for script in scripts)
     return {batch.id: batch for batch in batches}
+
+
+def write_settings(sandbox: Sandbox, path: Path) -> dict[str, str]:
+    """Writes settings for the showcase's accounts and the Slack receiver, and returns the secrets that they name."""
+    lines, secrets = ["version: 1", "slack: {secret: SLACK_WEBHOOK}", "accounts:"], {"SLACK_WEBHOOK": sandbox.slack.url}
+    for provider in SHOWCASE:
+        account, secret = sandbox.account(provider), f"{provider.upper()}_API_KEY"
+        lines.append(f'  {provider}: {{provider: {provider}, secret: {secret}, base_url: "{account.base_url}"}}')
+        secrets[secret] = account.key
+    path.write_text("\n".join(lines) + "\n")
+    return secrets

@@ -1,0 +1,69 @@
+"""The command line: one module for each command."""
+
+import json
+import signal
+import sys
+import traceback
+from importlib import import_module
+
+import click
+
+from ..errors import ProviderError, UsageError
+from ..text import one_line
+
+# Apart from 0 to 3, so that neither reads as a verdict.
+EXIT_USAGE, EXIT_FAULT, EXIT_INTERRUPTED = 64, 70, 130
+EXIT_UNREADABLE = 3
+
+_COMMANDS = ("demo", "check", "ack", "verify", "collect", "reconcile", "contract", "receipt", "export")
+
+
+class _Commands(click.Group):
+    """Imports only the command that is run."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f".{cmd_name}", __name__), cmd_name) if cmd_name in _COMMANDS else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="batch-sentinel")
+def cli() -> None:
+    """Watch LLM batch jobs, and prove that the results arrived.
+
+    Accounts come from batch-sentinel.yaml, or without it from OPENAI_API_KEY and the like. Try `demo` first: it needs
+    no key. A wrong call exits 64, and a fault of Batch Sentinel's own 70.
+    """
+
+
+def main() -> None:
+    # So that a stopped job cleans up after itself as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    def fail(status: int, message: str) -> int:
+        lines = [one_line(line, 2_000) for line in message.split("\n")]
+        click.echo("Error: " + "\n".join(lines), err=True)
+        if "--json" in arguments:
+            click.echo(json.dumps({"error": "\n".join(lines)}))
+        return status
+
+    try:
+        return int(cli.main(arguments, "batch-sentinel", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message(), err=True)
+        return EXIT_USAGE
+    except click.ClickException as error:
+        return fail(EXIT_USAGE, f"{error.format_message()} Add --help to see the options.")
+    except UsageError as error:
+        return fail(EXIT_USAGE, str(error))
+    except ProviderError as error:
+        return fail(EXIT_UNREADABLE, str(error).rstrip(".") + ".")
+    except click.Abort:
+        return fail(EXIT_INTERRUPTED, "Interrupted.")
+    except Exception:
+        return fail(EXIT_FAULT, f"Batch Sentinel has a fault of its own. Please report this:\n{traceback.format_exc()}")

@@ -1,0 +1,1 @@
+"""Gets the flows and their code into Kestra."""

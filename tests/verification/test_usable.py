@@ -1,0 +1,150 @@
+"""The usable level and `collect`: tolerance, and downloads that go wrong."""
+
+from pathlib import Path
+
+import pytest
+
+from batch_sentinel import ProviderError
+from batch_sentinel.sandbox import Fault, Script
+
+RESULTS = "output.*/content|results"
+
+
+def downloads(account):
+    return [call.path for call in account.calls if call.path.endswith(("/content", "/results"))]
+
+
+def files(folder="out"):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def test_each_file_is_downloaded_once_and_nothing_is_kept_without_a_folder(world, provider, tmp_path):
+    account = world.account(provider)
+    verdict = world.verify(account.add(Script(failed=1, age=0)))
+    assert (verdict.verdict, verdict.counts["errored"]) == ("FAILED", 1)
+    assert len(downloads(account)) == len(set(downloads(account))) == {"openai": 3, "anthropic": 1}[provider]
+    assert [path.name for path in tmp_path.iterdir()] == ["batch-sentinel.yaml"]
+
+
+def test_a_failed_verdict_names_the_inputs_that_would_let_it_pass_and_they_do(world, provider):
+    batch = world.account(provider).add(Script(requests=300, answers={"truncated": 1, "refused": 1}))
+    assert world.verify(batch, contract="succeeded")
+    verdict = world.verify(batch)
+    assert "Nothing was tolerated." in verdict.message
+    assert verdict.next_step.endswith(
+        "It would have passed with accept=truncated,refused or with max_unusable_pct=0.667."
+    )
+    accepting = world.verify(batch, inputs={"accept": "truncated,refused"})
+    tolerating = world.verify(batch, inputs={"max_unusable_pct": "0.667"})
+    assert accepting
+    assert tolerating
+    assert "Tolerated: truncated answers (1), refused answers (1)." in accepting.message
+    assert "Tolerated: up to 0.667% unusable (1 truncated, 1 refused)." in tolerating.message
+    assert not world.verify(batch, inputs={"max_unusable_pct": 0.666})
+
+
+def test_a_whole_file_with_990_of_1000_answers_has_ten_missing(world, provider):
+    verdict = world.verify(world.account(provider).add(Script(requests=1000, answers={"missing": 10})))
+    assert (verdict.verdict, verdict.counts["missing"]) == ("FAILED", 10)
+
+
+def test_without_a_request_file_the_verdict_says_what_was_not_checked(world):
+    batch = world.anthropic.add()
+    assert {"request_ids", "request_schemas"} < set(world.verify(batch).not_checked)
+    Path("requests.jsonl").write_bytes(batch.request_lines())
+    assert "request_ids" not in world.verify(batch, requests="requests.jsonl").not_checked
+
+
+def test_an_input_file_that_was_deleted_is_done_without_and_one_that_fails_is_not(world):
+    batch = world.openai.add()
+    world.openai.fail(Fault(status=404), path="input", times=2)
+    verdict = world.verify(batch)
+    assert (verdict.verdict, "request_ids" in verdict.not_checked) == ("VERIFIED", True)
+    world.openai.fail(Fault(status=500), path="input", times=None)
+    assert world.verify(batch).verdict == "UNVERIFIABLE"
+
+
+def test_the_request_file_of_another_batch_is_pointed_out(world):
+    batch = world.openai.add()
+    Path("requests.jsonl").write_bytes(batch.request_lines().replace(b'"request-', b'"other-'))
+    verdict = world.verify(batch, requests="requests.jsonl")
+    assert verdict.verdict == "FAILED"
+    assert "Check that the request file is this batch's" in verdict.next_step
+
+
+def breakages(batch):
+    whole_lines = b"".join(batch.results.splitlines(keepends=True)[:5])
+    return {
+        "cut": Fault(cut=len(batch.results) // 2),
+        "short, yet well framed": Fault(body=whole_lines),
+        "ends inside a line": Fault(body=batch.results[:-20]),
+        "empty": Fault(body=b""),
+        "a web page": Fault(body=b"<html>\n" * 5000, headers={"Content-Type": "text/html"}),
+        "partial content": Fault(status=206, body=whole_lines, headers={"x-should-retry": "true"}),
+        "a 500": Fault(status=500),
+    }
+
+
+BREAKAGES = ["cut", "short, yet well framed", "ends inside a line", "empty", "a web page", "partial content", "a 500"]
+
+
+@pytest.mark.parametrize("breakage", BREAKAGES)
+def test_r5_a_download_that_breaks_off_is_fetched_again(world, provider, breakage):
+    account = world.account(provider)
+    batch = account.add()
+    account.fail(breakages(batch)[breakage], path=RESULTS)
+    assert world.verify(batch, out="out")
+    assert files()["usable.jsonl"] == batch.results
+
+
+@pytest.mark.parametrize("breakage", BREAKAGES)
+def test_r5_one_that_never_completes_gives_no_verdict_on_the_requests_and_spoils_no_earlier_results(world, breakage):
+    batch = world.openai.add()
+    world.collect(batch)
+    earlier = files()
+    world.openai.fail(breakages(batch)[breakage], path=RESULTS, times=None)
+    verdict = world.verify(batch, out="out")
+    assert (verdict.verdict, verdict.reason, verdict.counts) == ("UNVERIFIABLE", "evidence_unreadable", None)
+    with pytest.raises(ProviderError, match="output file could not be read in full"):
+        world.collect(batch)
+    assert files() == earlier
+
+
+@pytest.mark.parametrize("breakage", [name for name in BREAKAGES if not name.startswith("short")])
+def test_r5_the_same_where_the_provider_states_no_size(world, breakage):
+    batch = world.anthropic.add()
+    world.anthropic.fail(breakages(batch)[breakage], path=RESULTS, times=None)
+    verdict = world.verify(batch, out="out")
+    assert (verdict.verdict, verdict.counts, files()) == ("UNVERIFIABLE", None, {})
+
+
+def test_results_that_are_no_longer_kept_are_missing_evidence(world, provider):
+    account = world.account(provider)
+    batch = account.add()
+    account.fail(Fault(status=404), path="files|results", times=None)
+    verdict = world.verify(batch)
+    assert (verdict.verdict, verdict.counts) == ("UNVERIFIABLE", None)
+    assert "may have deleted the file" in verdict.next_step
+
+
+def test_answers_without_an_output_file_are_never_put_up_for_retry(world):
+    batch = world.openai.add(Script(ending="cancelled", unrun=3, patch={"output_file_id": None}))
+    assert world.verify(batch, out="out").counts is None
+    with pytest.raises(ProviderError, match="names no file that holds them"):
+        world.collect(batch)
+    assert not Path("out/retry.jsonl").exists()
+
+
+@pytest.mark.parametrize("ending", ["expired", "cancelled"])
+def test_collect_yields_the_finished_part_of_a_batch_that_was_cut_short(world, provider, ending):
+    batch = world.account(provider).add(Script(ending=ending, unrun=4))
+    Path("requests.jsonl").write_bytes(batch.request_lines())
+    collection = world.collect(batch, requests="requests.jsonl")
+    assert (bool(collection), collection.counts["usable"], collection.counts[ending]) == (False, 6, 4)
+    assert files()["retry.jsonl"].splitlines() == batch.request_lines().splitlines()[6:]
+    assert world.collect(batch, max_unusable_pct=40)
+
+
+def test_collect_does_not_wait(world):
+    with pytest.raises(ProviderError, match="has not ended: it is in_progress"):
+        world.collect(world.openai.add(Script(duration=None)))
