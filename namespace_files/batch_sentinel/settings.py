@@ -71,6 +71,14 @@ class Pipeline(Section, frozen=True):
         return msgspec.structs.replace(general, **own)
 
 
+class Worker(Section, frozen=True):
+    """How Kestra runs the Python tasks. This is written into the flows when they are installed."""
+
+    runner: Literal["process", "docker"] = "process"
+    image: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][\w./:@-]{0,254}\Z")] | None = None
+    packages: Literal["download", "preinstalled"] = "download"
+
+
 class Settings(Section, frozen=True):
     version: Literal[1]
     accounts: Annotated[dict[str, AccountSettings], msgspec.Meta(min_length=1)]
@@ -80,6 +88,7 @@ class Settings(Section, frozen=True):
     remind_every_hours: Hours = 12
     stall_hours: Hours = Thresholds().stall_hours
     pipelines: dict[str, Pipeline] = {}
+    worker: Worker = Worker()
 
     def secret_names(self) -> Iterator[tuple[documents.KeyPath, str]]:
         """Each secret that the settings name, with its place in them."""
@@ -158,6 +167,10 @@ def _problems(settings: Settings) -> Problems:
     for path, secret in settings.secret_names():
         if not _SECRET_NAME.fullmatch(secret):
             yield (*path, "secret"), "give the secret's name in capitals, such as OPENAI_API_KEY, never its value."
+    if settings.worker.image and settings.worker.runner != "docker":
+        yield ("worker", "image"), "only the Docker runner has an image. Add `runner: docker`, or remove this."
+    if settings.worker == Worker(runner="docker", packages="preinstalled"):
+        yield ("worker",), "name the `image` in which the packages are installed."
     if settings.schedule is not None and not _is_cron(settings.schedule):
         yield ("schedule",), 'this is not a cron expression of five fields, such as "10 * * * *".'
 

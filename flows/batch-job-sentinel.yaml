@@ -1,0 +1,205 @@
+id: batch-job-sentinel
+namespace: company.team
+description: |
+  Judges every recent LLM batch in the accounts of `batch-sentinel.yaml`, and ends with a `status`: HEALTHY, WARNING,
+  CRITICAL, LOW_VOLUME (no batch to judge) or UNREACHABLE (an account could not be read).
+
+  It only reads. A warning goes to Slack, and anything worse to `batch-escalate`. Each problem is told once, then
+  every 12 hours while someone can still act on it, and once more when it clears. `status` is never muted.
+
+concurrency:
+  limit: 1  # Runs share one alert memory.
+  behavior: QUEUE
+
+inputs:
+  - id: lookback_hours
+    type: INT
+    defaults: 48
+    displayName: Lookback (hours)
+    description: Judge the batches that were created or ended this recently. Unfinished ones are judged at any age.
+  - id: expiry_warning_hours
+    type: INT
+    defaults: 4
+    displayName: Expiry warning (hours)
+    description: Warn of an unfinished batch that has less time than this before its deadline.
+  - id: warning_failed_request_pct
+    type: FLOAT
+    defaults: 2.0
+    displayName: Warning line (% of requests failed)
+    description: This share of failed requests is a WARNING, in one batch or over an account's completed batches.
+  - id: critical_failed_request_pct
+    type: FLOAT
+    defaults: 10.0
+    displayName: Critical line (% of requests failed)
+    description: This share of failed requests is CRITICAL. It may not be under the warning line.
+  - id: account
+    type: STRING
+    required: false
+    displayName: Account
+    description: One account's name in batch-sentinel.yaml. Leave it empty for all of them.
+
+variables:
+  code: batch-sentinel/unexported
+  dependencies:
+    - httpx==0.29.0
+    - jq==1.13.0
+    - jsonschema-rs==0.68.0
+    - kestra==2.0.0
+    - msgspec==0.23.0
+    - PyYAML==6.0.5
+    - tenacity==9.2.1
+  # A run with other inputs has a memory of its own.
+  memory: >-
+    batch-sentinel.memory.{{ [inputs.lookback_hours, inputs.expiry_warning_hours, inputs.warning_failed_request_pct,
+    inputs.critical_failed_request_pct, inputs.account ?? ''] | toJson | md5 }}
+  delivered: >-
+    {{ not outputs.judge.vars.has_slack and outputs.page is not defined
+    or [tasks.post_warning.state ?? '', tasks.post_recovery.state ?? '', outputs.page.state ?? ''] contains 'SUCCESS' }}
+
+triggers:
+  - id: hourly_check
+    type: io.kestra.plugin.core.trigger.Schedule
+    description: Off until `schedule` is set in batch-sentinel.yaml and the flows are installed again.
+    recoverMissedSchedules: LAST
+    cron: "10 * * * *"
+    disabled: true
+
+tasks:
+  - id: settings
+    type: io.kestra.plugin.core.debug.Return
+    description: Read the accounts, the pipelines and the names of their secrets.
+    format: "{{ read('batch-sentinel.yaml') }}"
+
+  - id: judge
+    type: io.kestra.plugin.scripts.python.Commands
+    description: List each account's batches, hold them against the health rules, and work out what is news.
+    timeout: PT20M
+    taskRunner: {type: io.kestra.plugin.core.runner.Process}
+    dependencies: "{{ vars.dependencies }}"
+    namespaceFiles: {enabled: true, include: ["{{ vars.code }}/**", "batch-sentinel-contracts/*"]}
+    commands: ["python3 {{ vars.code }} sentinel.judge"]
+    env:
+      BATCH_SENTINEL_SECRETS: >-
+        {% set settings = yaml(outputs.settings.value) %}
+        {% for entry in settings.accounts %}{% if (inputs.account ?? '') is empty or inputs.account == entry.key %}
+        {{ entry.value.secret }}={{ secret(entry.value.secret) | base64encode }}
+        {% endif %}{% endfor %}
+        {% for name in settings | jq('.heartbeat.secret, .pipelines[]?.slack.secret | strings') %}
+        {{ name }}={{ secret(name) | base64encode }}
+        {% endfor %}
+    inputFiles:
+      job: >-
+        {{ {'inputs': inputs, 'settings': outputs.settings.value,
+        'memory': kv(render(vars.memory), namespace=flow.namespace, errorOnMissing=false),
+        'acknowledgements': kv('batch-sentinel.acknowledgements', namespace=flow.namespace, errorOnMissing=false),
+        'keys': {'memory': render(vars.memory), 'acknowledgements': 'batch-sentinel.acknowledgements'},
+        'kestra_url': kestra.url ?? '', 'execution': flow.namespace ~ '/' ~ flow.id ~ '/' ~ execution.id
+        } | toJson | base64encode }}
+    outputFiles: ["memory*.json"]
+
+  - id: label
+    type: io.kestra.plugin.core.execution.Labels
+    description: Label the execution, so that the list of executions can be filtered by status.
+    labels:
+      status: "{{ outputs.judge.vars.status }}"
+
+  - id: audit
+    type: io.kestra.plugin.core.log.Log
+    description: Write one audit line for every run, before anything is sent.
+    message: >-
+      Batch Sentinel audit: status={{ outputs.judge.vars.status }} lookback_hours={{ inputs.lookback_hours }}
+      execution={{ execution.id }} summary={{ outputs.judge.vars.summary }}
+
+  - id: route
+    type: io.kestra.plugin.core.flow.Switch
+    description: Send one message, by the worst that is new or due for a reminder.
+    value: "{{ outputs.judge.vars.news }}"
+    cases:
+      HEALTHY:
+        - id: log_healthy
+          type: io.kestra.plugin.core.log.Log
+          description: All is well, and nobody is disturbed.
+          message: "HEALTHY. {{ outputs.judge.vars.headline }}"
+      LOW_VOLUME:
+        - id: log_low_volume
+          type: io.kestra.plugin.core.log.Log
+          description: There was no batch to judge.
+          message: "LOW_VOLUME. {{ outputs.judge.vars.headline }}"
+      ALREADY_TOLD:
+        - id: log_already_told
+          type: io.kestra.plugin.core.log.Log
+          description: Something is wrong, and people have been told of all of it.
+          level: WARN
+          message: "Still {{ outputs.judge.vars.status }}, with nothing new. {{ outputs.judge.vars.headline }}"
+      WARNING:
+        - id: post_warning
+          type: io.kestra.plugin.slack.notifications.SlackIncomingWebhook
+          description: Tell Slack of a batch that is at risk, or of failures over the warning line.
+          runIf: "{{ outputs.judge.vars.has_slack }}"
+          url: "{{ secret(yaml(outputs.settings.value).slack.secret) }}"
+          payload: "{{ outputs.judge.vars.slack }}"
+          retry: {type: constant, interval: PT10S, maxAttempts: 3}
+          timeout: PT1M
+          allowFailure: true
+          allowWarning: true
+      RECOVERED:
+        - id: post_recovery
+          type: io.kestra.plugin.slack.notifications.SlackIncomingWebhook
+          description: Tell Slack that a problem has cleared.
+          runIf: "{{ outputs.judge.vars.has_slack }}"
+          url: "{{ secret(yaml(outputs.settings.value).slack.secret) }}"
+          payload: "{{ outputs.judge.vars.slack }}"
+          retry: {type: constant, interval: PT10S, maxAttempts: 3}
+          timeout: PT1M
+          allowFailure: true
+          allowWarning: true
+    defaults:
+      - id: page
+        type: io.kestra.plugin.core.flow.Subflow
+        description: Page for CRITICAL, for UNREACHABLE, and for anything unexpected.
+        namespace: "{{ flow.namespace }}"
+        flowId: batch-escalate
+        transmitFailed: false
+        inputs:
+          severity: "{{ outputs.judge.vars.severity }}"
+          dedup_key: "{{ outputs.judge.vars.dedup_key }}"
+          message: "{{ outputs.judge.vars.text }}"
+          slack_payload: "{{ outputs.judge.vars.slack }}"
+
+  - id: remember
+    type: io.kestra.plugin.core.kv.Set
+    description: Save the open batches, and the alerts if they were delivered. If not, the next run sends them again.
+    key: "{{ render(vars.memory) }}"
+    kvType: JSON
+    ttl: P30D
+    value: "{{ read(outputs.judge.outputFiles[render(vars.delivered) == 'true' ? 'memory-once-told.json' : 'memory.json']) }}"
+
+errors:
+  - id: cause
+    type: io.kestra.plugin.core.debug.Return
+    description: Find out what broke.
+    format: >-
+      {{ errorLogs() | jq('map(.message[:400]) | unique | join(" ")[:1500]') | first }}
+    allowFailure: true
+
+  - id: page_broken_flow
+    type: io.kestra.plugin.core.flow.Subflow
+    description: Page when the sentinel itself fails, so that a broken check never passes for healthy batches.
+    namespace: "{{ flow.namespace }}"
+    flowId: batch-escalate
+    inputs:
+      severity: BROKEN
+      dedup_key: "batch-sentinel/broken/{{ flow.id }}"
+      message: >-
+        The flow {{ flow.id }} failed in execution {{ execution.id }}, so the health of the batches is unknown.
+        Cause: {{ outputs.cause.value ?? 'see its logs.' }}
+
+outputs:
+  - id: status
+    type: STRING
+    description: HEALTHY, WARNING, CRITICAL, LOW_VOLUME or UNREACHABLE.
+    value: "{{ outputs.judge.vars.status ?? 'UNREACHABLE' }}"
+  - id: summary
+    type: JSON
+    description: The counts, each account's status, and the worst 50 findings.
+    value: "{{ outputs.judge.vars.summary ?? '{}' }}"

@@ -1,0 +1,152 @@
+id: verify-openai-batch
+namespace: company.team
+description: |
+  Waits for an OpenAI batch, and proves that it is the one you submitted and that its results may be used.
+
+  This is `batch-verify` with a form field for each thing that you know of the submission. A field left empty is not
+  checked. It ends SUCCESS only on VERIFIED, WARNING if a person chose to go on anyway, and otherwise FAILED.
+
+inputs:
+  - id: batch_id
+    type: STRING
+    displayName: Batch id
+    description: The id that OpenAI returned, such as batch_abc123.
+  - id: level
+    type: SELECT
+    values: [usable, succeeded, stopped, openai.batch.completed]
+    defaults: usable
+    displayName: What to prove
+    description: >-
+      `usable`: every line is read, and each request has one usable answer. `succeeded`: no request failed.
+      `stopped`: the job reached its end, whatever came of it. `openai.batch.completed`: the same, confirmed by a webhook
+      event; it needs `batch-webhook`, the input file, the endpoint and the start.
+  - id: input_file_id
+    type: STRING
+    required: false
+    displayName: Input file id
+    description: The file that you submitted, such as file-abc123. A batch of another file is CONTRADICTED.
+  - id: endpoint
+    type: STRING
+    required: false
+    displayName: Endpoint
+    description: Such as /v1/chat/completions. A batch for another endpoint is CONTRADICTED.
+  - id: request_count
+    type: INT
+    required: false
+    displayName: Number of requests
+    description: How many requests you submitted. For the levels `usable` and `succeeded`.
+  - id: account
+    type: STRING
+    required: false
+    displayName: Account
+    description: An account's name in batch-sentinel.yaml. Left empty, each account that could own the batch is tried.
+  - id: started_at
+    type: DATETIME
+    required: false
+    displayName: Operation started at
+    description: When your job began, before it submitted. An older batch is CONTRADICTED. The timeout counts from here.
+  - id: requests
+    type: FILE
+    required: false
+    displayName: Request file
+    description: The JSONL that was submitted. OpenAI keeps a copy; Anthropic needs it for ids, schemas and `retry`.
+  - id: max_unusable_pct
+    type: FLOAT
+    defaults: 0
+    min: 0
+    max: 100
+    displayName: Tolerance (% of requests)
+    description: The share of requests that may lack a usable answer. Large batches always have a few refusals.
+  - id: accept
+    type: MULTISELECT
+    required: false
+    values: [truncated, refused, empty, off_schema]
+    displayName: Outcomes to accept
+    description: Answers of these kinds count as usable, and go into the `usable` file.
+  - id: timeout
+    type: STRING
+    required: false
+    displayName: Timeout
+    description: Such as 2h or PT2H, from the operation's start, else the batch's. Left empty, it covers the provider's window.
+  - id: keep_files
+    type: BOOL
+    defaults: true
+    displayName: Keep the result files
+    description: Store `usable`, `rejected` and `retry` with the execution. Off, results are read and checked but not stored.
+  - id: ask_person
+    type: BOOL
+    defaults: false
+    displayName: Ask a person if not verified
+    description: Page, then pause for up to a day, so that a person can stop or go on anyway. No answer means stop.
+
+tasks:
+  - id: verify
+    type: io.kestra.plugin.core.flow.Subflow
+    description: Wait for the verdict. batch-verify sends the one message, and this flow ends as it does.
+    namespace: "{{ flow.namespace }}"
+    flowId: batch-verify
+    inheritLabels: true
+    inputs:
+      batch_id: "{{ inputs.batch_id }}"
+      account: "{{ inputs.account ?? null }}"
+      started_at: "{{ inputs.started_at ?? null }}"
+      contract: "{{ inputs.level }}"
+      intent: >-
+        {{ {'input_file_id': inputs.input_file_id ?? null, 'endpoint': inputs.endpoint ?? null,
+        'request_count': inputs.request_count ?? null} | toJson }}
+      requests: "{{ inputs.requests ?? null }}"
+      max_unusable_pct: "{{ inputs.max_unusable_pct }}"
+      accept: "{{ inputs.accept ?? null }}"
+      timeout: "{{ inputs.timeout ?? null }}"
+      keep_files: "{{ inputs.keep_files }}"
+      ask_person: "{{ inputs.ask_person }}"
+
+finally:
+  - id: label
+    type: io.kestra.plugin.core.execution.Labels
+    description: Label the execution with its batch and its verdict.
+    labels:
+      batch: "{{ inputs.batch_id | trim | replace({'[^A-Za-z0-9_.-]|^$': '_'}, regexp=true) | abbreviate(128) }}"
+      verdict: "{{ outputs.verify.outputs.verdict ?? 'UNVERIFIABLE' }}"
+
+outputs:
+  - id: verdict
+    type: STRING
+    description: VERIFIED, FAILED, CONTRADICTED or UNVERIFIABLE.
+    value: "{{ outputs.verify.outputs.verdict ?? 'UNVERIFIABLE' }}"
+  - id: reason
+    type: STRING
+    description: The id of the rule that decided, or a reason code.
+    value: "{{ outputs.verify.outputs.reason ?? 'flow_failed' }}"
+  - id: message
+    type: STRING
+    description: What happened, and what to do next.
+    value: "{{ outputs.verify.outputs.message ?? 'The flow failed before it had a verdict. See its logs.' }}"
+  - id: counts
+    type: JSON
+    description: Requests by outcome. Empty if the results were not read.
+    value: "{{ (outputs.verify.outputs.counts ?? {}) | toJson }}"
+  - id: decision
+    type: JSON
+    description: What the person who was asked decided, why, and when. Empty if nobody answered.
+    value: "{{ (outputs.verify.outputs.decision ?? {}) | toJson }}"
+  - id: receipt
+    type: FILE
+    required: false
+    description: The verdict with its evidence. `batch-sentinel receipt check` replays it.
+    value: "{{ outputs.verify.outputs.receipt ?? null }}"
+  - id: usable
+    type: FILE
+    required: false
+    description: The provider's lines that hold a usable answer, untouched.
+    value: "{{ outputs.verify.outputs.usable ?? null }}"
+  - id: rejected
+    type: FILE
+    required: false
+    description: Every other request, with its outcome.
+    value: "{{ outputs.verify.outputs.rejected ?? null }}"
+  - id: retry
+    type: FILE
+    required: false
+    description: The request lines that are worth sending again, ready to submit.
+    value: "{{ outputs.verify.outputs.retry ?? null }}"

@@ -1,0 +1,27 @@
+"""The front end that flows run: one step per Kestra task, named as `module.function`."""
+
+import sys
+import traceback
+from collections.abc import Callable
+from importlib import import_module
+
+from ..errors import UsageError
+from .job import Job
+from .protocol import Outputs, emit, log
+
+
+def main() -> int:
+    """A verdict is data, and exits 0. Anything else fails the task, with no outputs."""
+    # Only the step's own module is imported, since a look is made hundreds of times.
+    module, name = sys.argv[1].split(".")
+    try:
+        step: Callable[[Job], Outputs] = getattr(import_module(f".{module}", __name__), name)
+        emit(step(Job.read()))
+    except UsageError as error:
+        log.error(str(error))
+        return 64
+    except Exception:
+        # Left to Python, a traceback would be printed raw, and outside text in it could set outputs.
+        log.error("Batch Sentinel has a fault of its own.\n%s", traceback.format_exc())
+        return 70
+    return 0

@@ -1,0 +1,63 @@
+"""The steps of batch-job-sentinel and batch-acknowledge."""
+
+from pathlib import Path
+
+import msgspec
+
+from ..sentinel import announcing
+from ..sentinel.acknowledgements import NONE, Acknowledgements, read_batch_ids
+from ..sentinel.memory import EMPTY, Memory
+from ..sentinel.report import Status
+from ..sentinel.running import Sentinel
+from ..thresholds import Thresholds
+from ..times import iso, parse_duration
+from .job import Job
+from .protocol import Outputs, as_json, counter, for_delivery, log
+
+ALREADY_TOLD = "ALREADY_TOLD"
+# An output must stay far under the 1 MiB of a Kestra message, and a log should stay readable.
+_FINDINGS_IN_SUMMARY = 50
+_FINDINGS_IN_LOG = 1_000
+
+
+def judge(job: Job) -> Outputs:
+    given = {name: value for name in Thresholds.__struct_fields__ if (value := job.input(name)) is not None}
+    memory, lost_memory = job.stored("memory", Memory)
+    acknowledgements, lost_acknowledgements = job.stored("acknowledgements", Acknowledgements)
+    sentinel = Sentinel(job.settings, job.secrets, job.catalog, job.clock)
+    run = sentinel.run(Thresholds(**given), job.input("account"), memory or EMPTY, acknowledgements or NONE)
+    run = run.noting(*(f"{lost}, so alerts start afresh." for lost in (lost_memory, lost_acknowledgements) if lost))
+    run = sentinel.beat(sentinel.tell_pipelines(run, job.link))
+    report, message = run.report, run.message(job.link)
+    for finding in report.findings[:_FINDINGS_IN_LOG]:
+        log.warning(announcing.item(finding).as_text())
+    for note in report.notes:
+        log.warning(note)
+    for name in ("batches", "completed", "running", "requests", "failed_requests"):
+        counter(name, getattr(report, name))
+    counter("findings", len(report.findings))
+    # Files, since the memory grows with the open batches.
+    Path("memory.json").write_text(as_json(run.memory))
+    Path("memory-once-told.json").write_text(as_json(run.memory_once_told))
+    calm = report.status in (Status.HEALTHY, Status.LOW_VOLUME)
+    summary = msgspec.structs.replace(report, findings=report.findings[:_FINDINGS_IN_SUMMARY])
+    return {
+        "status": report.status,
+        "news": message.severity if run.news else report.status if calm else ALREADY_TOLD,
+        "headline": report.headline,
+        "summary": as_json(msgspec.to_builtins(summary) | {"finding_count": len(report.findings)}),
+        "has_slack": job.settings.slack is not None,
+        **for_delivery(message),
+    }
+
+
+def acknowledge(job: Job) -> Outputs:
+    stored, damage = job.stored("acknowledgements", Acknowledgements)
+    if damage:
+        log.warning("%s. It is replaced, and earlier acknowledgements are void.", damage)
+    batch_ids, now = read_batch_ids(job.require("batch_ids")), job.clock.now()
+    seconds = parse_duration(str(job.require("expires_after")), "expires_after")
+    updated = (stored or NONE).adding(batch_ids, job.require("reason"), seconds, now)
+    Path("acknowledgements.json").write_text(as_json(updated))
+    log.info("Acknowledged until %s: %s. Reason: %s", iso(now + seconds), ", ".join(batch_ids), job.require("reason"))
+    return {"until": iso(now + seconds)}

@@ -1,0 +1,47 @@
+"""The steps of batch-webhook."""
+
+import json
+from pathlib import Path
+
+import msgspec
+
+from ..times import epoch_seconds
+from ..verification.events import Event, EventLog, with_event
+from ..verification.webhook import MAX_BODY_BYTES, RefusedDeliveryError, read_delivery
+from .job import Job
+from .protocol import Outputs, as_json, counter, log
+
+_BAD_NEWS = ("batch.failed", "batch.expired")
+# A batch has one event. This many only stops a log from growing without end.
+_EVENTS_KEPT = 20
+
+
+def receive(job: Job) -> Outputs:
+    signed = job.values["signatures"]
+    names = [account.webhook.secret for account in job.settings.accounts.values() if account.webhook]
+    headers = {name: " ".join(values) for name, values in job.values.get("headers", {}).items()}
+    try:
+        if not names:
+            raise RefusedDeliveryError("No account has a `webhook` in the settings.")
+        with Path("body").open("rb") as stored:
+            body = stored.read(MAX_BODY_BYTES + 1) if signed else json.dumps(job.values.get("body")).encode()
+        secrets = [job.secrets.get(name, "").strip() for name in names] if signed else None
+        # By when it came, since this step may have waited in the flow's queue.
+        event = read_delivery(body, headers, epoch_seconds(job.values["received_at"]) or 0, secrets)
+    except RefusedDeliveryError as error:
+        counter("deliveries.refused", 1)
+        return {"delivery": "REFUSED", "why": str(error)}
+    if event is None:
+        return {"delivery": "IGNORED"}
+    return {"delivery": "ACCEPTED", "batch_id": event.batch_id, "event": as_json(event)}
+
+
+def record(job: Job) -> Outputs:
+    stored, damage = job.stored("events", EventLog)
+    if damage:
+        log.warning("%s. It is replaced.", damage)
+    event = msgspec.json.decode(job.values["event"], type=Event)
+    events, news = with_event(stored.events if stored else [], event)
+    log.info("%s for %s: %s.", event.type, event.batch_id, "kept" if news else "a duplicate, dropped")
+    counter("deliveries.kept" if news else "deliveries.duplicate", 1)
+    return {"events": as_json(EventLog(1, events[:_EVENTS_KEPT])), "run_sentinel": news and event.type in _BAD_NEWS}
