@@ -1,66 +1,84 @@
-"""All that an installation consists of: flows, code, settings and contracts, as bytes by path."""
+"""What a release brings to an installation: its code, and its flows in the form that the settings ask for."""
 
-import hashlib
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from graphlib import TopologicalSorter
 
-from .. import documents, settings, shipped
+from .. import documents, shipped
 from ..errors import UsageError
-from ..rules.catalog import Catalog, is_health
-from ..sentinel.facts import health_rules
+from ..settings import Settings, Worker
 from ..text import one_line
+from .stamps import CODE_FOLDER, digest
 
 DEFAULT_NAMESPACE = "company.team"
 DEFAULT_KESTRA = "2.0.0"
-CODE_FOLDER = "batch-sentinel"
+SENTINEL, ESCALATE, PROBE = "batch-job-sentinel", "batch-escalate", "batch-probe"
 
 # A worker runs none of these.
 _NOT_FOR_WORKERS = ("cli", "install", "sandbox", "shipped", "api.py", "examples.py")
-_LAUNCHER = b"from batch_sentinel.task import main\n\nraise SystemExit(main())\n"
+_LAUNCHER = b"""import sys
+
+if sys.version_info < (3, 11):
+    sys.exit("Batch Sentinel needs Python 3.11 or later, and this worker's python3 is " + sys.version.split()[0])
+
+from batch_sentinel.task import main
+
+sys.exit(main())
+"""
+_PROCESS_RUNNER = "taskRunner: {type: io.kestra.plugin.core.runner.Process}"
+_DOCKER_RUNNER = "taskRunner: {type: io.kestra.plugin.scripts.runner.docker.Docker}"
 
 
 @dataclass(frozen=True)
 class Bundle:
-    flows: dict[str, str]  # By id.
-    code: dict[str, bytes]  # Under a folder named for their content, so a waiting execution keeps its own.
-    own_files: dict[str, bytes]  # The user's settings and contracts.
+    flows: dict[str, str]  # By id, each after the flows that it calls.
+    code_folder: str  # Named for its content, so that a waiting execution keeps its own.
+    code: dict[str, bytes]
+    secrets: dict[str, str]  # The name of each that Kestra needs, by its place in the settings.
 
 
-def build(config: Path | None, namespace: str, kestra_version: str) -> Bundle:
-    """Raises UsageError for anything that a flow would stumble over later."""
-    if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,149}", namespace):
-        raise UsageError(
-            f"'{one_line(namespace, 60)}' is not a namespace. Use lower-case letters, digits, '.', '_' and '-'."
-        )
-    path = settings.find_file(config) or shipped.SETTINGS
-    text = documents.read_text(path)
-    chosen, catalog = settings.parse(text, str(path)), Catalog(settings.contracts_folder(config))
-    health_rules(catalog.health_document())
-    own_files = {settings.FILE_NAME: text.encode()}
-    for name, contract in catalog.own.items():
-        if not is_health(name):
-            catalog.judge(name)
-        own_files[f"{settings.CONTRACTS_FOLDER}/{contract.name}"] = documents.read_text(contract).encode()
+def build(settings: Settings, namespace: str, kestra_version: str) -> Bundle:
     code = dict(sorted(_code()))
-    digest = hashlib.sha256(repr(code).encode()).hexdigest()[:12]
-    folder = f"{CODE_FOLDER}/{digest}"
+    folder = f"{CODE_FOLDER}/{digest(repr(code))}"
     edits = {
         f"namespace: {DEFAULT_NAMESPACE}\n": f"namespace: {json.dumps(namespace)}\n",
         f"{CODE_FOLDER}/unexported": folder,
     }
-    if chosen.schedule:
-        edits['cron: "10 * * * *"\n    disabled: true\n'] = f"cron: {json.dumps(chosen.schedule)}\n"
-    if _major(kestra_version) == 1:  # It has no raw webhook body, and so no signature.
+    if settings.schedule:
+        edits['cron: "10 * * * *"\n    disabled: true\n'] = f"cron: {json.dumps(settings.schedule)}\n"
+    signatures = _major(kestra_version) > 1  # 1.3 has no raw webhook body.
+    if not signatures:
         edits |= {"    fetchType: STORE\n": "", "  signatures: true\n": "  signatures: false\n"}
-    flows = {flow.stem: _edited(documents.read_text(flow), edits) for flow in sorted(shipped.FLOWS.glob("*.yaml"))}
-    return Bundle(flows, {f"{folder}/{name}": content for name, content in code.items()}, own_files)
+    sources = {flow.stem: documents.read_text(flow) for flow in sorted(shipped.FLOWS.glob("*.yaml"))}
+    calls = {flow: re.findall(r"^ +flowId: ([\w-]+)$", source, re.MULTILINE) for flow, source in sources.items()}
+    return Bundle(
+        flows={
+            flow: _for_worker(_edited(sources[flow], edits), settings.worker)
+            for flow in TopologicalSorter(calls).static_order()
+        },
+        code_folder=folder,
+        code={f"{folder}/{name}": content for name, content in code.items()},
+        secrets=dict(_secrets(settings, signatures)),
+    )
+
+
+def checked_namespace(namespace: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,149}", namespace):
+        raise UsageError(
+            f"'{one_line(namespace, 60)}' is not a namespace. Use lower-case letters, digits, '.', '_' and '-'."
+        )
+    return namespace
+
+
+def checked_version(version: str) -> str:
+    _major(version)
+    return version
 
 
 def _major(version: str) -> int:
-    match = re.fullmatch(r"v?(\d+)\.(\d+)(\.\d+\S*)?", version)
+    match = re.fullmatch(r"v?(\d+)\.(\d+)(\.\d+[\w.+-]*)?", version)
     if not match or not (match[1] == "2" or (match[1], match[2]) == ("1", "3")):
         raise UsageError(f"Kestra '{one_line(version, 40)}' is not supported. Batch Sentinel runs on 1.3.x and 2.x.")
     return int(match[1])
@@ -75,8 +93,26 @@ def _code() -> Iterator[tuple[str, bytes]]:
         yield f"batch_sentinel/shipped/contracts/{path.relative_to(shipped.CONTRACTS).as_posix()}", path.read_bytes()
 
 
+def _secrets(settings: Settings, signatures: bool) -> Iterator[tuple[str, str]]:
+    for path, name in settings.secret_names():
+        if signatures or path[2:] != ("webhook",):
+            yield ".".join(map(str, path)), name
+    if any(account.webhook for account in settings.accounts.values()):
+        yield "webhook", "BATCH_SENTINEL_WEBHOOK_KEY"
+
+
 def _edited(source: str, edits: dict[str, str]) -> str:
     """As text, so that comments and layout reach Kestra's editor."""
     for old, new in edits.items():
         source = source.replace(old, new)
+    return source
+
+
+def _for_worker(source: str, worker: Worker) -> str:
+    if worker.runner == "docker":
+        image = rf"\n\1containerImage: {json.dumps(worker.image)}" if worker.image else ""
+        source = re.sub(f"( +){re.escape(_PROCESS_RUNNER)}", rf"\1{_DOCKER_RUNNER}{image}", source)
+    if worker.packages == "preinstalled":
+        # With the default, uv, the plugin downloads uv even when there is nothing to install.
+        source = source.replace('dependencies: "{{ vars.dependencies }}"', "packageManager: PIP")
     return source

@@ -1,0 +1,99 @@
+"""Tries an installation where it will run. A missing secret fails a whole execution, so each check has its own."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+
+from ..clock import Clock
+from ..errors import UsageError
+from .bundle import ESCALATE, PROBE
+from .plan import Plan
+from .rest import NotFoundError
+from .server import ENDED, Execution, Server
+
+# The first run on a worker downloads a Python and the packages, and the probe allows it ten minutes.
+_PATIENCE_SECONDS = 660
+_LOG_LAG_SECONDS = 10
+_POLL_SECONDS = 0.5
+_TEST_MESSAGE = {
+    "severity": "TEST",
+    "dedup_key": "batch-sentinel/test",
+    "message": "This is a test from `batch-sentinel deploy --check`. Pages will arrive here.",
+}
+
+
+class Check(msgspec.Struct, frozen=True):
+    subject: str
+    ok: bool
+    message: str
+
+
+class _Started(msgspec.Struct):
+    id: str
+
+
+class _LogLine(msgspec.Struct):
+    message: str = ""
+
+
+def run_checks(server: Server, plan: Plan, clock: Clock) -> Iterator[Check]:
+    def check(subject: str, good: str, flow: str, inputs: dict[str, str], fix: str = "") -> Check:
+        failure = _failure(server, flow, inputs, clock)
+        return Check(subject, not failure, f"{fix} {failure}".strip() if failure else good)
+
+    yield (worker := check("worker", "It runs the code, and reads the settings and contracts.", PROBE, {}))
+    secrets = {}
+    for name, setting in {name: setting for setting, name in plan.secrets.items()}.items():
+        fix = f"Set SECRET_{name}, and restart Kestra."
+        secrets[name] = check(f"secret {name}", "It is set.", PROBE, {"check": "secret", "setting": setting}, fix)
+        yield secrets[name]
+    for name, account in plan.settings.accounts.items():
+        if lacking := next((found for found in (worker, secrets[account.secret]) if not found.ok), None):
+            yield Check(f"account {name}", False, f"Not tried, for want of the {lacking.subject}.")
+        else:
+            inputs = {"check": "account", "setting": f"accounts.{name}"}
+            yield check(f"account {name}", "The worker can list its batches.", PROBE, inputs)
+    sent = "Look for it in your channel." if plan.settings.slack else "The settings name no Slack: see its log."
+    yield check("test message", f"{ESCALATE} took it. {sent}", ESCALATE, _TEST_MESSAGE)
+
+
+def _failure(server: Server, flow: str, inputs: dict[str, str], clock: Clock) -> str | None:
+    """Runs a flow, and says why it did not succeed."""
+    fields = {name: (None, value) for name, value in inputs.items()}
+    try:
+        started = server.rest.json("POST", f"/main/executions/{server.namespace}/{flow}", _Started, files=fields)
+        state = _last_state(server, started.id, clock)
+        if state == "SUCCESS":
+            return None
+        cause = _first_error(server, started.id, clock) if state in ENDED else "Is a worker running?"
+    except UsageError as error:
+        return str(error)
+    link = f"{server.rest.url}/ui/main/executions/{server.namespace}/{flow}/{started.id}"
+    return server.rest.shown(f"{cause[:300]} ({state}: {link})")
+
+
+def _last_state(server: Server, execution: str, clock: Clock) -> str:
+    state = "not started"
+    for _ in _polls(_PATIENCE_SECONDS, clock):
+        with suppress(NotFoundError):  # It is stored a moment after it was accepted.
+            state = server.rest.json("GET", f"/main/executions/{execution}", Execution).state.current
+        if state in ENDED:
+            break
+    return state
+
+
+def _first_error(server: Server, execution: str, clock: Clock) -> str:
+    for _ in _polls(_LOG_LAG_SECONDS, clock):
+        lines = server.rest.json("GET", f"/main/logs/{execution}", list[_LogLine], params={"minLevel": "ERROR"})
+        # batch-escalate logs every page as an error.
+        if errors := [line.message for line in lines if _TEST_MESSAGE["message"] not in line.message]:
+            return errors[0]
+    return "Its log names no cause."
+
+
+def _polls(seconds: float, clock: Clock) -> Iterator[None]:
+    give_up_at = clock.now() + seconds
+    while clock.now() < give_up_at:
+        yield
+        clock.sleep(_POLL_SECONDS)

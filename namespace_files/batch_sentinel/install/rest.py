@@ -1,0 +1,98 @@
+"""HTTP to Kestra, with the login kept to its address and out of every message."""
+
+import base64
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar
+
+import httpx
+import msgspec
+
+from ..errors import UsageError
+from ..providers.http import url_problem
+from ..text import one_line
+
+T = TypeVar("T")
+
+
+class NotFoundError(UsageError):
+    """Kestra answered 404."""
+
+
+class _Refusal(msgspec.Struct):
+    message: str = ""
+    detail: str = ""
+
+
+class Rest:
+    def __init__(self, url: str | None, environment: Mapping[str, str]) -> None:
+        if not url:
+            raise UsageError("Give Kestra's address with --url or KESTRA_URL, such as https://kestra.example.com.")
+        if problem := url_problem(url):
+            raise UsageError(f"--url or KESTRA_URL: {problem}")
+        self.url = url.rstrip("/")
+        self._login, authorization, self._hidden = _login(environment)
+        # No redirect is followed, and no call repeated: a second DELETE of a file can take its neighbour.
+        self._client = httpx.Client(
+            base_url=f"{self.url}/api/v1",
+            headers={"Authorization": authorization, "User-Agent": "batch-sentinel"},
+            timeout=httpx.Timeout(60, connect=10),
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+
+    def send(self, method: str, path: str, **options: Any) -> bytes:
+        try:
+            response = self._client.request(method, path, **options)
+        except (httpx.HTTPError, UnicodeError) as error:
+            cause = self.shown(f"{type(error).__name__}: {error}").rstrip(".: ")
+            raise UsageError(f"No reply came from {self.url} ({cause}).") from None
+        if not response.is_success:
+            raise self._refusal(response, f"{method} /api/v1{path}")
+        return response.content
+
+    def json(self, method: str, path: str, kind: type[T], **options: Any) -> T:
+        try:
+            return msgspec.json.decode(self.send(method, path, **options), type=kind)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise UsageError(
+                f"{self.url} does not answer {method} /api/v1{path} as Kestra does ({self.shown(str(error))}). "
+                "Check the address, and that no proxy's login page answers for it."
+            ) from None
+
+    def shown(self, text: str) -> str:
+        """A proxy's error page may quote the request."""
+        for hidden in self._hidden:
+            text = text.replace(hidden, "[hidden]")
+        return one_line(text, 600)
+
+    def _refusal(self, response: httpx.Response, call: str) -> UsageError:
+        status = response.status_code
+        if status == 401:
+            return UsageError(f"{self.url} rejects the login (HTTP 401). Check {self._login}.")
+        if response.is_redirect:
+            elsewhere = self.shown(response.headers.get("location", "").partition("?")[0])
+            return UsageError(f"{self.url} redirects to '{elsewhere}', which gets no login. Give Kestra's own address.")
+        try:
+            refusal = msgspec.json.decode(response.content, type=_Refusal)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            refusal = _Refusal()
+        said = self.shown(refusal.message or refusal.detail).rstrip(".") or response.reason_phrase
+        kind = NotFoundError if status == 404 else UsageError
+        return kind(f"{self.url} answers {call} with HTTP {status}: {self.shown(said)}.")
+
+
+def _login(environment: Mapping[str, str]) -> tuple[str, str, list[str]]:
+    """The variables that were used, the header's value, and what must not be shown."""
+    if token := environment.get("KESTRA_API_TOKEN", "").strip():
+        if not (token.isascii() and token.isprintable()):  # An HTTP library would quote it in its error.
+            raise UsageError("KESTRA_API_TOKEN holds characters that no token has.")
+        return "KESTRA_API_TOKEN", f"Bearer {token}", [token]
+    username, password = environment.get("KESTRA_USERNAME"), environment.get("KESTRA_PASSWORD")
+    if not (username and password):
+        raise UsageError("Set KESTRA_USERNAME and KESTRA_PASSWORD, or KESTRA_API_TOKEN.")
+    basic = base64.b64encode(f"{username}:{password}".encode(errors="surrogateescape")).decode()
+    return "KESTRA_USERNAME and KESTRA_PASSWORD", f"Basic {basic}", [basic, password]

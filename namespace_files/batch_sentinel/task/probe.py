@@ -1,0 +1,29 @@
+"""The steps of batch-probe. Each fails its task with the cause."""
+
+import platform
+
+from ..errors import ProviderError, UsageError
+from ..rules.catalog import is_health
+from ..sentinel.facts import health_rules
+from .job import Job
+from .protocol import Outputs, log
+
+
+def worker(job: Job) -> Outputs:
+    health_rules(job.catalog.health_document())
+    for name in job.catalog.files:
+        if not is_health(name):
+            job.catalog.judge(name)
+    log.info("Python %s reads the settings. Accounts: %s.", platform.python_version(), ", ".join(job.settings.accounts))
+    return {}
+
+
+def account(job: Job) -> Outputs:
+    (chosen,) = job.settings.open_accounts(job.secrets, job.require("setting").removeprefix("accounts."))
+    try:
+        with chosen.connect(job.clock) as connection:
+            chosen.provider.page(connection, None)
+    except ProviderError as error:
+        raise UsageError(f"{str(error).rstrip('.')}. {chosen.fix_for(error.failure)}") from error
+    log.info("The account %s lists its batches.", chosen.name)
+    return {}
