@@ -1,5 +1,6 @@
 """Tries an installation where it will run. A missing secret fails a whole execution, so each check has its own."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -16,6 +17,8 @@ from .server import ENDED, Execution, Server
 _PATIENCE_SECONDS = 660
 _LOG_LAG_SECONDS = 10
 _POLL_SECONDS = 0.5
+# What Kestra puts around a cause: a time or a Java class before it, and the expression after it.
+_WRAPPING = re.compile(r"^(?:\d[\d:.TZ-]+ - |[\w.]+Exception: )| \(\{\{.*", re.DOTALL)
 _TEST_MESSAGE = {
     "severity": "TEST",
     "dedup_key": "batch-sentinel/test",
@@ -40,7 +43,7 @@ class _LogLine(msgspec.Struct):
 def run_checks(server: Server, plan: Plan, clock: Clock) -> Iterator[Check]:
     def check(subject: str, good: str, flow: str, inputs: dict[str, str], fix: str = "") -> Check:
         failure = _failure(server, flow, inputs, clock)
-        return Check(subject, not failure, f"{fix} {failure}".strip() if failure else good)
+        return Check(subject, not failure, f"{failure} {fix}".strip() if failure else good)
 
     yield (worker := check("worker", "It runs the code, and reads the settings and contracts.", PROBE, {}))
     secrets = {}
@@ -88,7 +91,7 @@ def _first_error(server: Server, execution: str, clock: Clock) -> str:
         lines = server.rest.json("GET", f"/main/logs/{execution}", list[_LogLine], params={"minLevel": "ERROR"})
         # batch-escalate logs every page as an error.
         if errors := [line.message for line in lines if _TEST_MESSAGE["message"] not in line.message]:
-            return errors[0]
+            return _WRAPPING.sub("", errors[0])
     return "Its log names no cause."
 
 
