@@ -15,7 +15,20 @@ from ..text import one_line
 EXIT_USAGE, EXIT_FAULT, EXIT_INTERRUPTED = 64, 70, 130
 EXIT_UNREADABLE = 3
 
-_COMMANDS = ("demo", "check", "ack", "verify", "collect", "reconcile", "contract", "receipt", "deploy", "export")
+_COMMANDS = (
+    "demo",
+    "check",
+    "ack",
+    "preflight",
+    "submit",
+    "verify",
+    "collect",
+    "reconcile",
+    "contract",
+    "receipt",
+    "deploy",
+    "export",
+)
 
 
 class _Commands(click.Group):

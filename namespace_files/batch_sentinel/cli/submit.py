@@ -1,0 +1,57 @@
+import os
+import shlex
+from functools import partial
+from pathlib import Path
+
+import click
+
+from .. import settings
+from ..clock import SystemClock
+from ..submission import state_folder
+from ..submission.order import Order, read_answer, read_order
+from ..submission.outcome import Status, Submission
+from . import options
+
+_ENDINGS = {
+    Status.SUBMITTED: (0, "green"),
+    Status.ADOPTED: (0, "green"),
+    Status.REFUSED: (2, "red"),
+    Status.UNKNOWN: (3, "yellow"),
+}
+
+
+@click.command()
+@click.argument("file", type=options.FILE)
+@click.option("--key", help="What makes two runs the same job.  [default: the digest of the content]")
+@click.option("--again", is_flag=True, help="Create a new batch although the key has one, or may have. It is billed.")
+@click.option("--adopt", metavar="BATCH_ID", help="Take this batch as the key's, and create none.")
+@options.account
+@options.config
+@options.as_json
+def submit(
+    file: Path, key: str | None, again: bool, adopt: str | None, account: str | None, config: Path | None, as_json: bool
+) -> int:
+    """Check a request file and submit it to OpenAI or Anthropic, at most once for its key.
+
+    Exits 0 with a new or an adopted batch, 2 if it was refused, and 3 if the outcome is unknown.
+    """
+    adopt = read_answer(again, adopt)
+    outcome = read_order(file, settings.load(config, os.environ).open_accounts(os.environ, account), key)
+    if isinstance(outcome, Order):
+        warn = partial(click.echo, err=True)
+        outcome = state_folder.submit(outcome, SystemClock(), warn=warn, again=again, adopt=adopt)
+    status, colour = _ENDINGS[outcome.status]
+    if as_json:
+        options.print_json(outcome)
+        return status
+    click.echo(f"{click.style(outcome.status, colour, bold=True)}  {outcome.batch_id or file.name} ({outcome.reason})")
+    for line in outcome.message.splitlines() + ([] if status else [_verify_command(outcome, file, config)]):
+        click.echo(f"  {line}")
+    return status
+
+
+def _verify_command(outcome: Submission, file: Path, config: Path | None) -> str:
+    given = {"account": outcome.account, "config": config, "requests": file, "started-at": outcome.started_at}
+    pairs = [*given.items(), *(("input", f"{name}={value}") for name, value in outcome.intent.items())]
+    words = (f"--{name} {shlex.quote(str(value))}" for name, value in pairs if value)
+    return " ".join((f"batch-sentinel verify {outcome.batch_id}", *words))

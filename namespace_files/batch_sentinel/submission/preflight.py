@@ -1,0 +1,154 @@
+"""Finds what a provider would refuse in a request file, in one pass and bounded memory."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from ..errors import UsageError
+from ..lines.decoding import ANY_JSON, UNDECODABLE
+from ..text import counted, one_line
+from .anthropic import Anthropic
+from .dialect import Complaints, Dialect, Json, LineRules
+from .openai import OpenAI
+from .request_file import RequestFile, UnreadableFileError, numbered_lines
+
+# By name, since a provider that speaks one of these APIs has limits and rules of its own.
+DIALECTS: dict[str, Dialect] = {dialect.name: dialect for dialect in (OpenAI(), Anthropic())}
+SCOPE = "Preflight and submission are for OpenAI and Anthropic only"
+MAX_LISTED_PER_CODE = 1_000
+
+
+class Problem(msgspec.Struct, frozen=True):
+    line: int | None
+    code: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{f'line {self.line}' if self.line else 'file'}: {self.message} ({self.code})"
+
+
+class Preflight(msgspec.Struct, frozen=True, kw_only=True):
+    provider: str | None
+    requests: int
+    bytes: int
+    digest: str
+    endpoint: str | None
+    problems: list[Problem]
+    problem_counts: dict[str, int]  # By code, with those that are too many to list.
+
+    def file(self, path: Path) -> RequestFile:
+        return RequestFile(path=path, count=self.requests, size=self.bytes, digest=self.digest, endpoint=self.endpoint)
+
+    @property
+    def headline(self) -> str:
+        return f"The request file has {counted(sum(self.problem_counts.values()), 'problem')}."
+
+    def first_problems(self, per_code: int) -> Iterator[str]:
+        """The first few of each kind, so that a fault on every line does not bury the others."""
+        shown: Counter[str] = Counter()
+        for problem in self.problems:
+            shown[problem.code] += 1
+            if shown[problem.code] <= per_code:
+                yield str(problem)
+        for code, count in self.problem_counts.items():
+            if count > per_code:
+                yield f"And {count - per_code:,} more of {code}."
+
+
+def dialect_of(provider: str) -> Dialect:
+    if provider not in DIALECTS:
+        raise UsageError(f"{SCOPE}, not for '{one_line(provider, 40)}'. Name openai or anthropic.")
+    return DIALECTS[provider]
+
+
+def preflight(path: Path, dialect: Dialect | None = None) -> Preflight:
+    """Without a dialect, the first line that is shaped for one decides."""
+    scan = _Scan(dialect)
+    try:
+        for number, line in numbered_lines(path):
+            for code, message in scan.check(number, line):
+                scan.note(number, code, message)
+    except UnreadableFileError as error:
+        place = re.match(rf"{re.escape(str(path))}, line (\d+): (.*)", str(error))
+        scan.note(int(place[1]) if place else None, "unreadable_file", f"It is {place[2]}" if place else str(error))
+    if not scan.requests and not scan.problems:
+        scan.note(None, "empty_file", "The file holds no requests.")
+    return Preflight(
+        provider=scan.dialect.name if scan.dialect else None,
+        requests=scan.requests,
+        bytes=scan.size,
+        digest=scan.digest.hexdigest(),
+        endpoint=scan.rules.endpoint if scan.rules else None,
+        problems=scan.problems,
+        problem_counts=dict(scan.counts),
+    )
+
+
+class _Scan:
+    def __init__(self, dialect: Dialect | None) -> None:
+        self.dialect = dialect
+        self.rules: LineRules | None = None
+        self.requests = self.size = 0
+        self.digest = hashlib.sha256()
+        self.problems: list[Problem] = []
+        self.counts: Counter[str] = Counter()
+        self._first_lines: dict[bytes, int] = {}
+
+    def note(self, number: int | None, code: str, message: str) -> None:
+        self.counts[code] += 1
+        if self.counts[code] <= MAX_LISTED_PER_CODE:
+            self.problems.append(Problem(number, code, message))
+
+    def check(self, number: int, line: bytes) -> Complaints:
+        self.requests, self.size = self.requests + 1, self.size + len(line)
+        self.digest.update(line)
+        try:
+            request = ANY_JSON.decode(line)  # Strictly: a provider takes neither NaN nor half a surrogate pair.
+        except UNDECODABLE as error:
+            yield "invalid_json", f"Not one whole JSON object: {one_line(error, 100)}."
+        else:
+            if isinstance(request, dict):
+                yield from self._check_id(number, request.get("custom_id"))
+                yield from self._check_request(number, request)
+            else:
+                yield "not_an_object", "Not a JSON object. Write one request on each line, with no list around them."
+        if self.dialect:
+            yield from self._check_limits(self.dialect)
+
+    def _check_id(self, number: int, request_id: object) -> Complaints:
+        if request_id in (None, ""):
+            yield "missing_id", "There is no custom_id. Answers are joined by it, so each request needs its own."
+        elif not isinstance(request_id, str):
+            yield "invalid_id", "The custom_id must be text, in quotes."
+        elif not self.counts["too_many_requests"]:  # Past the limit, the ids could outgrow memory. So could long ones.
+            first = self._first_lines.setdefault(hashlib.sha256(request_id.encode()).digest(), number)
+            if first != number:
+                yield "duplicate_id", f"The custom_id '{one_line(request_id, 80)}' is on line {first} too."
+
+    def _check_request(self, number: int, request: Json) -> Complaints:
+        fitting = [each for each in DIALECTS.values() if each.parameters_member in request]
+        self.dialect = dialect = self.dialect or next(iter(fitting), None)
+        if dialect is None:
+            yield "unknown_shape", f"The line has neither a body nor params. {SCOPE}."
+        elif fitting and dialect not in fitting:
+            shapes = f"The line is shaped for {fitting[0].title}, and {dialect.title} takes {dialect.line_shape}."
+            yield "wrong_provider", shapes
+        elif not isinstance(parameters := request.get(dialect.parameters_member), dict):
+            wanted = f"{dialect.title} takes {dialect.line_shape}"
+            yield "invalid_shape", f"{wanted}, and {dialect.parameters_member} is missing or is no object."
+        else:
+            self.rules = self.rules or dialect.line_rules()
+            yield from self.rules.check(number, request, parameters)
+            if parameters.get("stream"):
+                yield "streaming", "A batch cannot stream. Remove stream."
+
+    def _check_limits(self, dialect: Dialect) -> Complaints:
+        advice = "Split the file before this line, and submit each part."
+        if self.requests > dialect.max_requests and not self.counts["too_many_requests"]:
+            yield "too_many_requests", f"{dialect.title} takes at most {dialect.max_requests:,} requests. {advice}"
+        if self.size > dialect.max_bytes and not self.counts["file_too_large"]:
+            yield "file_too_large", f"{dialect.title} takes at most {dialect.max_bytes / 1e6:.0f} MB. {advice}"

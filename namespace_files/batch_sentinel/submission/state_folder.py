@@ -1,0 +1,58 @@
+"""Submission on the command line: one record file for each key, and a lock that makes runs take turns."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock
+
+from ..clock import Clock
+from ..errors import UsageError
+from ..files import write_atomically
+from ..text import one_line
+from .order import Order
+from .outcome import Submission
+from .record import EMPTY, Record
+from .submitter import Submitter
+
+
+def record_path(order: Order) -> Path:
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    return state / "batch-sentinel/submissions" / f"{order.record_name}.json"
+
+
+def submit(
+    order: Order, clock: Clock, *, warn: Callable[[str], object], again: bool = False, adopt: str | None = None
+) -> Submission:
+    path, outcome = record_path(order), None
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            stored, damage = _read(path)
+            submitter = Submitter(order, clock, stored, damage, "--again", "--adopt BATCH_ID")
+            outcome = submitter.prepare(again_for=os.urandom(8).hex() if again else None, adopt=adopt)
+            if outcome is None:
+                _write(path, stored := submitter.record)
+                outcome = submitter.send()
+            if submitter.record != stored:  # A damaged record stays until there is something true to replace it.
+                _write(path, submitter.record)
+    except OSError as error:
+        problem = f"Cannot keep the record {path}: {error.strerror or error}."
+        if outcome is None:
+            raise UsageError(f"{problem} Nothing was submitted. Set XDG_STATE_HOME to a writable folder.") from error
+        warn(problem)  # The batch's id matters more.
+    return outcome
+
+
+def _read(path: Path) -> tuple[Record, str | None]:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Record), None
+    except FileNotFoundError:
+        return EMPTY, None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        return EMPTY, f"The record {path} is damaged, or from a later release ({one_line(error, 120)})"
+
+
+def _write(path: Path, record: Record) -> None:
+    write_atomically(path, msgspec.json.encode(record) + b"\n")
