@@ -114,6 +114,7 @@ tasks:
     type: io.kestra.plugin.core.flow.Switch
     description: Send one message, by the worst that is new or due for a reminder.
     value: "{{ outputs.judge.vars.news }}"
+    allowWarning: true  # A post that failed shows as WARNING, which `remember` reads. The run has judged all the same.
     cases:
       HEALTHY:
         - id: log_healthy
@@ -141,7 +142,6 @@ tasks:
           retry: {type: constant, interval: PT10S, maxAttempts: 3}
           timeout: PT1M
           allowFailure: true
-          allowWarning: true
       RECOVERED:
         - id: post_recovery
           type: io.kestra.plugin.slack.notifications.SlackIncomingWebhook
@@ -152,7 +152,6 @@ tasks:
           retry: {type: constant, interval: PT10S, maxAttempts: 3}
           timeout: PT1M
           allowFailure: true
-          allowWarning: true
     defaults:
       - id: page
         type: io.kestra.plugin.core.flow.Subflow

@@ -59,7 +59,7 @@ def test_a_slack_outage_spoils_no_output_and_the_alert_is_sent_again(kestra, scr
     assert (run.state, len(run.outputs["summary"]["findings"])) == ("SUCCESS", 1)
     assert run.outputs["status"] in kestra.logged(run, "Batch Sentinel audit")
     kestra.slack.status = 200
-    kestra.sentinel()
+    assert routed(kestra.sentinel())[2] != "log_already_told"
     assert routed(kestra.sentinel())[2] == "log_already_told"
     assert len(kestra.texts) == 1
 

@@ -48,7 +48,7 @@ def test_v10_one_delivery_before_the_verification_and_two_more_at_once(kestra, a
     batch.finish()
     run = kestra.engine.wait(execution)
     assert (run.state, run.outputs["verdict"]) == ("SUCCESS", "VERIFIED")
-    (event,) = json.loads(kestra.engine.download(run.outputs["receipt"]))["look"]["observations"]["events"]["value"]
+    (event,) = kestra.engine.kv("company.team", f"batch-sentinel.events.{batch.id}")["events"]
     assert event["duplicates"] == 2
     assert ("secret URL is its only proof" in run.outputs["message"]) == kestra.engine.version.startswith("1.")
     (expiry,) = kestra.engine.kv_keys("company.team").values()
