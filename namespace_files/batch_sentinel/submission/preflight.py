@@ -20,6 +20,7 @@ from .request_file import RequestFile, UnreadableFileError, numbered_lines
 DIALECTS: dict[str, Dialect] = {dialect.name: dialect for dialect in (OpenAI(), Anthropic())}
 SCOPE = "Preflight and submission are for OpenAI and Anthropic only"
 MAX_LISTED_PER_CODE = 1_000
+_ONE_PER_LINE = "Write one request on each line, ended by LF or CRLF, with no list or other text around them."
 
 
 class Problem(msgspec.Struct, frozen=True):
@@ -109,13 +110,13 @@ class _Scan:
         try:
             request = ANY_JSON.decode(line)  # Strictly: a provider takes neither NaN nor half a surrogate pair.
         except UNDECODABLE as error:
-            yield "invalid_json", f"Not one whole JSON object: {one_line(error, 100)}."
+            yield "invalid_json", f"Not one whole JSON object: {one_line(error, 100)}. {_ONE_PER_LINE}"
         else:
             if isinstance(request, dict):
                 yield from self._check_id(number, request.get("custom_id"))
                 yield from self._check_request(number, request)
             else:
-                yield "not_an_object", "Not a JSON object. Write one request on each line, with no list around them."
+                yield "not_an_object", f"Not a JSON object. {_ONE_PER_LINE}"
         if self.dialect:
             yield from self._check_limits(self.dialect)
 

@@ -15,6 +15,7 @@ from .order import Order
 from .outcome import Submission
 from .record import EMPTY, Record
 from .submitter import Submitter
+from .wording import Wording
 
 
 def record_path(order: Order) -> Path:
@@ -30,7 +31,7 @@ def submit(
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
             stored, damage = _read(path)
-            submitter = Submitter(order, clock, stored, damage, "--again", "--adopt BATCH_ID")
+            submitter = Submitter(order, clock, stored, damage, Wording(order, "--again", "--adopt BATCH_ID"))
             outcome = submitter.prepare(again_for=os.urandom(8).hex() if again else None, adopt=adopt)
             if outcome is None:
                 _write(path, stored := submitter.record)

@@ -2,22 +2,20 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
 
 from msgspec.structs import replace
 
-from .. import advice
 from ..clock import Clock
 from ..errors import Failure, ProviderError
-from ..lines.redaction import without_quotations
-from ..providers.batch import Batch, State
+from ..providers.batch import Batch
 from ..providers.listing import list_batches
 from ..text import counted
 from ..times import DAY, MINUTE, iso
 from .order import Order
-from .outcome import Status, Submission
+from .outcome import Submission
 from .record import Intent, Record, intent_on
 from .request_file import UnreadableFileError
+from .wording import Wording
 
 # How far back the listing is searched for a key. Each run pages through all of it.
 LOOKBACK = 7 * DAY
@@ -25,7 +23,6 @@ LOOKBACK = 7 * DAY
 LISTING_LAG = 5 * MINUTE
 _CLOCK_SKEW = 10 * MINUTE
 _PAUSES_AFTER_UNCLEAR_REPLY = (0, 1, 3)
-_CANDIDATES_NAMED = 10
 # A timeout, a conflict and a proxy's 499 leave open whether the call took effect.
 _DEFINITE_REFUSAL = re.compile(r"(The provider answered|The key was rejected with) HTTP 4(?!08|09|99)\d\d")
 
@@ -36,8 +33,7 @@ class Submitter:
     clock: Clock
     record: Record
     damage: str | None  # What is wrong with the stored record, which `record` then lacks.
-    again_option: str  # How the person who reads the messages spells their two answers.
-    adopt_option: str
+    say: Wording
 
     def prepare(self, *, again_for: str | None = None, adopt: str | None = None) -> Submission | None:
         """All that costs nothing. None means that the record now holds an open intent, for `send`."""
@@ -48,7 +44,7 @@ class Submitter:
             batches = self._look(strict=not self._is_new_wish(again_for))
         except ProviderError as error:
             last = self.record.intents[-1] if self.record.intents else None
-            return self._adopt(last) if last and last.batch_id and not again_for else self._blind(error)
+            return self._adopt(last) if last and last.batch_id and not again_for else self.say.blind(error)
         if not self._is_new_wish(again_for) and (outcome := self._settle(batches)):
             return outcome
         newest = self._newest(batches)
@@ -56,7 +52,7 @@ class Submitter:
             if newest:
                 return self._adopt(newest)
             if self.damage:
-                return self._ask("damaged_record", f"{self.damage}.", self._lookalikes(batches, since=0))
+                return self.say.question("damaged_record", f"{self.damage}.", self._lookalikes(batches, since=0))
         return self._intend(batches, newest, again_for)
 
     def send(self) -> Submission:
@@ -70,9 +66,8 @@ class Submitter:
             if isinstance(error, ProviderError) and not _DEFINITE_REFUSAL.match(str(error)):
                 return self._after_unclear_reply(intent, error)
             self.record = self.record.without_open()
-            return self._refused("create_refused", error)
-        created = f"It holds {counted(order.file.count, 'request')}."
-        return self._with_batch(Status.SUBMITTED, "created", created, self._close(intent.closed(batch.id)))
+            return self.say.refused("create_refused", error)
+        return self.say.created(self._close(intent.closed(batch.id)))
 
     def send_unless_sent(self, *, rerun: bool) -> Submission:
         """For a step that may be started twice with the same intent. In a rerun, the listing gets time to catch up."""
@@ -82,7 +77,7 @@ class Submitter:
                 if outcome := self._trace(self._open_intent, self._look()):
                     return outcome
             except ProviderError as error:
-                return self._blind(error)
+                return self.say.blind(error)
         return self.send()
 
     @property
@@ -105,7 +100,7 @@ class Submitter:
             raise ProviderError(
                 Failure.UNREADABLE,
                 f"The entry {odd.batch_id or 'without an id'} cannot be read. If it is not this batch, "
-                f"go on with {self.again_option}. {odd.problem}",
+                f"go on with {self.say.again}. {odd.problem}",
             )
         return [item for item in items if isinstance(item, Batch) and item.created_at >= back_to]
 
@@ -129,7 +124,7 @@ class Submitter:
         if (intent := self.record.open) is None:
             return None
         if intent.digest != self.order.file.digest:
-            return self._key_taken(intent)
+            return self.say.key_taken(intent)
         if outcome := self._trace(intent, batches):
             return outcome
         # A run that was killed left no time, and may have sent its call only a moment ago.
@@ -138,7 +133,7 @@ class Submitter:
         if self.clock.now() >= since + LISTING_LAG:
             return None
         self.record = self.record.adding(replace(intent, unclear_since=since))
-        return self._not_listed_yet("An earlier run may have created the batch", since)
+        return self.say.not_listed_yet(None, since + LISTING_LAG)
 
     def _trace(self, intent: Intent, batches: list[Batch]) -> Submission | None:
         """The batch that an open intent may have made."""
@@ -150,15 +145,15 @@ class Submitter:
             return None
         if elsewhere := intent_on(new[0], self.order.key):  # Another machine's, under the same key.
             return self._adopt(elsewhere)
-        return self._ask("ambiguous", f"A create call of {iso(intent.at)} has no known outcome.", new)
+        return self.say.question("ambiguous", f"A create call of {iso(intent.at)} has no known outcome.", new)
 
     def _intend(self, batches: list[Batch], previous: Intent | None, again_for: str | None) -> Submission | None:
-        order, at = self.order, round(self.clock.now(), 3)
+        order, at = self.order, round(float(self.clock.now()), 3)
         try:
             with order.account.connect(self.clock) as connection:
                 file_id = order.dialect.upload(connection, order.file)
         except (ProviderError, UnreadableFileError) as error:
-            return self._refused("upload_failed", error)
+            return self.say.refused("upload_failed", error)
         known = [intent.batch_id for intent in self.record.intents if intent.batch_id]
         intent = Intent(
             at=at,
@@ -181,7 +176,7 @@ class Submitter:
                     return outcome
             except ProviderError:
                 break
-        return self._not_listed_yet(f"The create call had no clear answer. {_said(error)}", since)
+        return self.say.not_listed_yet(error, since + LISTING_LAG)
 
     def _close(self, intent: Intent) -> Intent:
         self.record = self.record.without_open().adding(intent)
@@ -194,33 +189,27 @@ class Submitter:
 
     def _adopt(self, intent: Intent) -> Submission:
         if intent.digest != self.order.file.digest:
-            return self._key_taken(intent)
+            return self.say.key_taken(intent)
         if all(known.batch_id != intent.batch_id for known in self.record.intents):
             self._close(intent)
-        message = "This key has its batch already, so no other was created."
+        batch = None
         try:
             batch = self._retrieve(str(intent.batch_id))
         except ProviderError as error:
             if error.failure is Failure.NOT_FOUND and self.clock.now() > intent.at + LISTING_LAG:
                 lost = f"This key was submitted as {intent.batch_id}, which the account does not show."
-                return self._ask("batch_not_found", f"{lost} {self.order.account.fix_for(error.failure)}", [])
-            return self._with_batch(Status.ADOPTED, "already_submitted", message, intent)
-        message = f"{message} {advice.outcome(batch, self.clock.now())}"
-        if batch.state is not State.FAILED:
-            return self._with_batch(Status.ADOPTED, "already_submitted", message, intent)
-        way_on = f"{advice.next_step(batch)} To submit under this key once more, use {self.again_option}."
-        reason = "queue_full" if batch.queue_full else "batch_failed"
-        return self._with_batch(Status.REFUSED, reason, f"{message} {way_on}", intent)
+                return self.say.question("batch_not_found", f"{lost} {self.order.account.fix_for(error.failure)}", [])
+        return self.say.adopted(intent, batch, self.clock.now())
 
     def _adopt_named(self, batch_id: str) -> Submission:
         file = self.order.file
         try:
             batch = self._retrieve(batch_id)
         except ProviderError as error:
-            return self._outcome(Status.REFUSED, error.failure, f"{batch_id} cannot be adopted. {_said(error)}.")
+            return self.say.not_adoptable(batch_id, error)
         if batch.total and batch.total != file.count:
-            counts = f"{batch_id} holds {counted(batch.total, 'request')}, and the file {file.count:,}."
-            return self._outcome(Status.REFUSED, "another_batch", f"{counts} It is not this file's batch.")
+            counts = f"It holds {counted(batch.total, 'request')}, and the file {file.count:,}"
+            return self.say.not_adoptable(batch_id, counts)
         intent = intent_on(batch, self.order.key) or self.record.open
         if intent is None or (intent.batch_id is None and intent.digest != file.digest):
             intent = Intent(at=self.clock.now(), digest=file.digest, own_start=False)
@@ -228,71 +217,3 @@ class Submitter:
             # The person's word outranks whatever else is on record.
             self.record = Record(1, [intent.closed(batch_id)])
         return self._adopt(intent.closed(batch_id))
-
-    def _key_taken(self, intent: Intent) -> Submission:
-        return self._outcome(
-            Status.REFUSED,
-            "key_has_other_content",
-            f"This key was used on {iso(intent.at)} for other content ({intent.batch_id or 'outcome unknown'}). "
-            f"Choose another key, or give it to this file with {self.again_option}.",
-        )
-
-    def _refused(self, reason: str, error: Exception) -> Submission:
-        full = "token_limit_exceeded" in str(error) or re.search("enqueued|queue", str(error), re.IGNORECASE)
-        remedy = "The queue is full: wait for other batches to end, or split the file" if full else "Mend the cause"
-        return self._outcome(Status.REFUSED, reason, f"{_said(error)}. No batch was created. {remedy}, then run again.")
-
-    def _blind(self, error: ProviderError) -> Submission:
-        return self._outcome(
-            Status.UNKNOWN,
-            error.failure,
-            f"The account's batches could not all be listed, so this run created none. {error}. "
-            f"{self.order.account.fix_for(error.failure)} Then run again.",
-        )
-
-    def _not_listed_yet(self, cause: str, since: float) -> Submission:
-        return self._outcome(
-            Status.UNKNOWN,
-            "not_listed_yet",
-            f"{cause}. No batch shows for it so far. Running again is safe: that looks for the batch first, "
-            f"and from {iso(since + LISTING_LAG + 1)} on it submits if there is still none.",
-        )
-
-    def _ask(self, reason: str, cause: str, candidates: list[Batch]) -> Submission:
-        named = ", ".join(f"{batch.id} ({iso(batch.created_at)})" for batch in candidates[:_CANDIDATES_NAMED])
-        count = f"{counted(len(candidates), 'batch', 'batches')} of the same size could be this file's"
-        return self._outcome(
-            Status.UNKNOWN,
-            reason,
-            f"{cause} {f'{count}: {named}. ' if candidates else ''}Look in {self.order.dialect.title}'s console. "
-            f"Then run again with {self.adopt_option} if the batch is there, or with {self.again_option} if it is not.",
-            candidates=[batch.id for batch in candidates],
-        )
-
-    def _with_batch(self, status: Status, reason: str, message: str, intent: Intent) -> Submission:
-        file = self.order.file
-        sent = {"request_count": file.count, "endpoint": file.endpoint, "input_file_id": intent.input_file_id}
-        return self._outcome(
-            status,
-            reason,
-            message,
-            batch_id=intent.batch_id,
-            started_at=iso(intent.at, "milliseconds") if intent.own_start else None,
-            intent={name: value for name, value in sent.items() if value},
-            replaces=intent.replaces,
-        )
-
-    def _outcome(self, status: Status, reason: str, message: str, **members: Any) -> Submission:
-        return Submission(
-            status=status,
-            reason=reason,
-            message=message,
-            account=self.order.account.name,
-            key=self.order.key,
-            **members,
-        )
-
-
-def _said(error: Exception) -> str:
-    """A provider that refuses a request may quote it."""
-    return without_quotations(str(error)).rstrip(".")

@@ -1,0 +1,93 @@
+"""The steps of batch-submit. A script cannot reach the KV store, so the flow reads and writes the record between."""
+
+from pathlib import Path
+
+import msgspec
+
+from .. import advice
+from ..errors import UsageError
+from ..notify.message import Item, Message
+from ..submission.order import Order, read_answer, read_order
+from ..submission.outcome import Status, Submission
+from ..submission.record import EMPTY, Record
+from ..submission.submitter import Submitter
+from ..submission.wording import Wording
+from ..text import one_line
+from ..times import MINUTE
+from .job import Job
+from .protocol import Outputs, as_json, counter, for_delivery
+
+RETRY_KEY_PREFIX = "retry-of-"
+# Kestra takes longer than this to miss a worker, so a step that starts sooner after `prepare` is no such rerun.
+_PROMPT_START = MINUTE
+
+
+def check(job: Job) -> Outputs:
+    try:
+        read_answer(bool(job.input("again")), job.input("adopt"))
+        order = _read_order(job)
+    except UsageError as error:
+        order = Submission(status=Status.REFUSED, reason="invalid_call", message=str(error))
+    if isinstance(order, Submission):
+        return _ending(job, order)
+    return {"record_key": f"batch-sentinel.submission.{order.record_name}"}
+
+
+def prepare(job: Job) -> Outputs:
+    submitter, again = _submitter(job), bool(job.input("again"))
+    stored = submitter.record
+    outcome = submitter.prepare(
+        again_for=job.values["run"] if again else None, adopt=read_answer(again, job.input("adopt"))
+    )
+    if outcome:
+        return _ending(job, outcome) | _changes(stored, submitter.record)
+    ready = {"intent_at": str(submitter.record.intents[-1].at), "since": job.clock.now()}
+    return {"ready": ready} | _changes(stored, submitter.record)
+
+
+def create(job: Job) -> Outputs:
+    """Kestra runs this again if its worker dies, and so does a restart, perhaps after other runs for the same key."""
+    submitter = _submitter(job)
+    stored, intent = submitter.record, submitter.record.open
+    ready = job.values["ready"]
+    if intent and str(intent.at) == ready["intent_at"] and intent.unclear_since is None:
+        rerun = job.values["attempts"] > 0 or job.clock.now() > ready["since"] + _PROMPT_START
+        outcome = submitter.send_unless_sent(rerun=rerun)
+        return _ending(job, outcome) | _changes(stored, submitter.record)
+    moved_on = "The key's record has changed since this execution wrote it. Start a new one, which takes it from there."
+    return _ending(job, Submission(status=Status.UNKNOWN, reason="record_changed", message=moved_on))
+
+
+def _read_order(job: Job) -> Order | Submission:
+    accounts = job.settings.open_accounts(job.secrets, job.input("account"))
+    return read_order(Path("requests.jsonl"), accounts, job.input("key"))
+
+
+def _submitter(job: Job) -> Submitter:
+    if isinstance(order := _read_order(job), Submission):
+        raise UsageError(order.message)
+    record, damage = job.stored("record", Record)
+    where = " (in batch-run, with `round` set to retry)" if order.key.startswith(RETRY_KEY_PREFIX) else ""
+    again, adopt = f"the input `again`{where}", f"its id in the input `adopt`{where}"
+    return Submitter(order, job.clock, record or EMPTY, damage, Wording(order, again, adopt))
+
+
+def _changes(stored: Record, record: Record) -> Outputs:
+    """A damaged record stays until there is something true to replace it."""
+    return {} if record == stored else {"record": as_json(record)}
+
+
+def _ending(job: Job, outcome: Submission) -> Outputs:
+    counter(f"submission.{outcome.status.lower()}", 1)
+    key = one_line(outcome.key or job.input("key") or "not given", 200)
+    message = Message(
+        severity=outcome.status,
+        title=f"A submission is {outcome.status} ({outcome.reason})",
+        items=[Item(", ".join(filter(None, (advice.whose(outcome.account), f"key {key}"))), outcome.message)],
+        dedup_key=advice.dedup_key(outcome.account, f"submission/{key}"),
+        link=job.link,
+    )
+    brief = msgspec.structs.replace(outcome, problems=[], candidates=outcome.candidates[:100])
+    return {
+        "ending": {**msgspec.to_builtins(brief), "has_slack": job.settings.slack is not None, **for_delivery(message)}
+    }

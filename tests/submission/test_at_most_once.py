@@ -1,0 +1,211 @@
+from pathlib import Path
+
+import pytest
+
+from batch_sentinel.sandbox import Fault, Script
+from batch_sentinel.sandbox.wire import Reply
+from batch_sentinel.submission.submitter import LISTING_LAG
+from batch_sentinel.times import DAY
+from tests.submission.request_files import create_calls, request_file
+
+CREATE = {"method": "POST", "path": "batches"}
+LIST = {"method": "GET", "path": r"batches\?"}
+EMPTY_LISTING = Fault(body=b'{"data": [], "has_more": false}')
+UNCLEAR = {
+    "500": Fault(status=500, handled=True),
+    "408": Fault(status=408, handled=True),
+    "409": Fault(status=409, handled=True),
+    "hang-up": Fault(drop="after"),
+    "cut reply": Fault(cut=10),
+    "web page": Fault(body=b"<html>", handled=True),
+    "no batch in the reply": Fault(body=b"{}", handled=True),
+}
+
+
+def ending(outcome):
+    return outcome.status, outcome.reason
+
+
+def test_a_second_run_adopts_with_the_original_intent(world, submit, provider):
+    account = world.account(provider)
+    first = submit(provider)
+    world.clock.sleep(DAY)
+    second = submit(provider)
+    assert (first.status, second.status) == ("SUBMITTED", "ADOPTED")
+    assert [batch.id for batch in account.created] == [first.batch_id] == [second.batch_id]
+    assert (second.started_at, second.intent) == (first.started_at, first.intent)
+    verdict = world.verify(
+        second.batch_id, started_at=second.started_at, inputs=second.intent, requests="requests.jsonl"
+    )
+    assert (verdict.verdict, verdict.not_checked) == ("VERIFIED", [])
+
+
+def test_on_openai_another_machine_adopts_from_deep_in_the_listing(world, submit):
+    account = world.openai
+    first = submit("openai", key="nightly")
+    world.clock.sleep(6 * DAY)
+    for _ in range(250):
+        account.add()
+    second = submit("openai", key="nightly", machine="other")
+    assert (second.batch_id, second.started_at, second.intent) == (first.batch_id, first.started_at, first.intent)
+    other = submit("openai", request_file("openai", 4), key="nightly", machine="third")
+    assert (ending(other), len(account.created)) == (("REFUSED", "key_has_other_content"), 1)
+
+
+def test_a_record_outlasts_the_listing_and_ends_with_the_results(world, submit, provider):
+    world.account(provider)
+    statuses = []
+    for days in (0, 28, 2):
+        world.clock.sleep(days * DAY)
+        statuses.append(submit(provider).status)
+    assert statuses == ["SUBMITTED", "ADOPTED", "SUBMITTED"]
+
+
+def test_the_same_key_takes_other_content_only_on_purpose(world, submit, provider):
+    world.account(provider)
+    submit(provider, key="k")
+    assert ending(submit(provider, request_file(provider, 4), key="k")) == ("REFUSED", "key_has_other_content")
+    again = submit(provider, request_file(provider, 4), key="k", again=True)
+    assert (again.status, again.replaces) == ("SUBMITTED", None)
+
+
+@pytest.mark.parametrize("fault", UNCLEAR.values(), ids=UNCLEAR)
+def test_r10_openai_adopts_after_an_unclear_reply(world, submit, fault):
+    world.openai.fail(fault, **CREATE)
+    outcome = submit("openai")
+    assert (outcome.status, outcome.batch_id) == ("ADOPTED", world.openai.created[0].id)
+    assert len(create_calls(world.openai)) == 1
+
+
+@pytest.mark.parametrize("fault", UNCLEAR.values(), ids=UNCLEAR)
+def test_r10_anthropic_asks_a_person_however_late_and_takes_the_answer(world, submit, fault):
+    account = world.anthropic
+    account.add(Script(requests=3, age=5))  # The same size, but there before the call.
+    account.fail(fault, **CREATE)
+    first = submit("anthropic")
+    other_size = account.add(Script(requests=4, age=0))
+    world.clock.sleep(20 * DAY)
+    (batch,) = account.created
+    for outcome in (first, submit("anthropic")):
+        assert (ending(outcome), outcome.candidates) == (("UNKNOWN", "ambiguous"), [batch.id])
+        assert all(word in outcome.message for word in (batch.id, "--adopt", "--again"))
+    assert ending(submit("anthropic", adopt=other_size.id)) == ("REFUSED", "not_adoptable")
+    assert submit("anthropic", adopt=batch.id).started_at == "2026-03-01T12:00:01.000Z"
+    assert submit("anthropic").batch_id == batch.id
+    assert len(create_calls(account)) == 1
+
+
+def test_a_batch_that_is_not_listed_yet_is_not_created_again(world, submit, provider):
+    account = world.account(provider)
+    account.fail(UNCLEAR["500"], **CREATE)
+    account.fail(EMPTY_LISTING, **LIST, times=None)
+    assert [ending(submit(provider)) for _ in range(2)] == [("UNKNOWN", "not_listed_yet")] * 2
+    account.faults.clear()
+    world.clock.sleep(LISTING_LAG)
+    outcome = submit(provider)
+    assert [outcome.batch_id or outcome.candidates[0]] == [batch.id for batch in account.created]
+
+
+def test_a_call_that_came_to_nothing_is_made_by_a_later_run(world, submit, provider):
+    account = world.account(provider)
+    account.fail(Fault(status=500), **CREATE)
+    assert (submit(provider).status, len(create_calls(account))) == ("UNKNOWN", 1)
+    world.clock.sleep(LISTING_LAG)
+    assert (submit(provider).status, len(account.created)) == ("SUBMITTED", 1)
+
+
+@pytest.mark.parametrize("status", [400, 401, 402, 404, 413, 429])
+def test_a_definite_refusal_leaves_the_key_free(world, submit, provider, status):
+    account = world.account(provider)
+    said = f'{{"error": {{"message": "No, {account.key}: \'a private prompt\' is bad"}}}}'
+    account.fail(Fault(status=status, body=said.encode()), **CREATE)
+    refused = submit(provider)
+    assert ending(refused) == ("REFUSED", "create_refused")
+    assert not [text for text in (account.key, "private") if text in refused.message]
+    assert submit(provider).status == "SUBMITTED"
+
+
+def test_a_queue_that_is_full_at_once_is_refused_with_advice(world, submit):
+    world.openai.fail(Fault(status=400, body=b'{"error": {"message": "Enqueued token limit reached"}}'), **CREATE)
+    assert "wait for other batches to end, or split the file" in submit("openai").message
+
+
+@pytest.mark.parametrize("status", [302, 307, 308])
+def test_a_redirect_of_the_create_call_is_not_followed(world, submit, provider, status):
+    account = world.account(provider)
+    account.fail(Fault(status=status, handled=True, headers={"location": "batches"}), **CREATE)
+    submit(provider)
+    assert len(create_calls(account)) == 1
+
+
+@pytest.mark.parametrize("fault", [Fault(status=500), Fault(status=401), Fault(body=b"{}")])
+def test_nothing_is_created_after_a_listing_that_broke_off(world, submit, provider, fault):
+    account = world.account(provider)
+    for _ in range(account.largest_page + 1):
+        account.add(Script(age=1))
+    account.fail(fault, **LIST, after=1, times=None)
+    assert [submit(provider, again=again).status for again in (False, True)] == ["UNKNOWN"] * 2
+    assert {call.method for call in account.calls} == {"GET"}
+
+
+def test_an_unreadable_entry_stops_a_run_until_a_person_has_looked(world, submit):
+    world.openai.add_raw({"id": "batch_odd"})
+    stopped = submit("openai")
+    assert (stopped.status, world.openai.created) == ("UNKNOWN", [])
+    assert "batch_odd" in stopped.message
+    made = submit("openai", again=True)
+    assert (made.status, submit("openai").batch_id) == ("SUBMITTED", made.batch_id)
+
+
+@pytest.mark.parametrize("content", [b"", b"{}", b"\xff", b'{"version": 1}', b'{"version": 2, "intents": []}'])
+def test_a_damaged_record_is_never_taken_for_none(world, submit, provider, content):
+    account = world.account(provider)
+    first = submit(provider)
+    (record,) = Path("state").rglob("*.json")
+    record.write_bytes(content)
+    world.clock.sleep(8 * DAY)
+    assert [ending(submit(provider)) for _ in range(2)] == [("UNKNOWN", "damaged_record")] * 2
+    assert submit(provider, adopt=first.batch_id).status == submit(provider).status == "ADOPTED"
+    assert len(account.created) == 1
+
+
+def test_a_full_queue_shows_the_way_on_and_a_plain_run_then_adopts_the_newest(world, submit):
+    world.openai.next_scripts.append(Script(duration=0, ending="failed", error_code="token_limit_exceeded"))
+    first, stuck = submit("openai"), submit("openai")
+    assert (ending(stuck), stuck.batch_id) == (("REFUSED", "queue_full"), first.batch_id)
+    assert "--again" in stuck.message
+    again = submit("openai", again=True, machine="other")
+    assert (again.status, again.replaces) == ("SUBMITTED", first.batch_id)
+    assert submit("openai").batch_id == again.batch_id
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_when_again_comes_to_nothing_the_earlier_batch_still_counts(world, submit, provider, status):
+    account = world.account(provider)
+    first = submit(provider)
+    account.fail(Fault(status=status), **CREATE)
+    assert submit(provider, again=True).batch_id is None
+    world.clock.sleep(LISTING_LAG)
+    assert (submit(provider).batch_id, len(account.created)) == (first.batch_id, 1)
+
+
+def test_a_recorded_batch_that_the_account_does_not_show_is_a_question(world, submit):
+    account = world.anthropic
+    first = submit("anthropic")
+    account.fail(Fault(status=404), path=first.batch_id, times=None)
+    assert submit("anthropic").status == "ADOPTED"
+    world.clock.sleep(DAY)
+    assert ending(submit("anthropic")) == ("UNKNOWN", "batch_not_found")
+
+
+def test_a_file_that_changes_after_preflight_creates_nothing(world, submit, provider, monkeypatch):
+    account = world.account(provider)
+
+    def listing(_call):
+        request_file(provider, prompt="Jello")
+        return Reply.json({"data": [], "has_more": False})
+
+    monkeypatch.setattr(account, "_list", listing)
+    outcome = submit(provider)
+    assert (outcome.status, account.created) == ("REFUSED", [])
+    assert "changed after it was checked" in outcome.message

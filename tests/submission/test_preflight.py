@@ -1,0 +1,143 @@
+import json
+import tracemalloc
+
+import pytest
+
+from batch_sentinel.submission import anthropic, openai
+from batch_sentinel.submission.preflight import preflight
+from tests.submission.request_files import request, request_file, write
+
+
+def found(path):
+    return [(problem.line, problem.code) for problem in preflight(path).problems]
+
+
+def test_r8_every_problem_of_an_openai_file_comes_at_once_and_quotes_no_prompt(command):
+    good = request("openai", "a", "a private prompt")
+    path = write(
+        good,
+        "",
+        good,
+        request("anthropic", "b"),
+        json.dumps(good)[:-20],
+        "[]",
+        good | {"custom_id": None},
+        good | {"custom_id": 7},
+        request("openai", "c", model="gpt-5"),
+        good | {"custom_id": "d", "url": "/v1/responses"},
+        good | {"custom_id": "e", "url": ["/v1/responses"], "method": "GET"},
+        request("openai", "f", stream=True, model=None),
+        good | {"custom_id": "g", "body": "a private prompt"},
+        request("openai", "h", temperature=float("nan")),
+    )
+    finished = command("preflight", path, "--json")
+    assert finished.status == 2
+    assert [(each["line"], each["code"]) for each in finished.json["problems"]] == [
+        (3, "duplicate_id"),
+        (4, "wrong_provider"),
+        (5, "invalid_json"),
+        (6, "not_an_object"),
+        (7, "missing_id"),
+        (8, "invalid_id"),
+        (9, "mixed_models"),
+        (10, "mixed_endpoints"),
+        (11, "invalid_method"),
+        (11, "invalid_endpoint"),
+        (12, "missing_model"),
+        (12, "streaming"),
+        (13, "invalid_shape"),
+        (14, "invalid_json"),
+    ]
+    assert "private" not in finished.out
+    assert "line 3: The custom_id 'a' is on line 1 too." in command("preflight", path).out
+
+
+def test_anthropic_may_mix_models_and_has_rules_of_its_own():
+    path = write(
+        request("anthropic", "a" * 64),
+        request("anthropic", "b", model="another", stream=False),
+        request("anthropic", "a" * 65),
+        request("anthropic", "c\n"),
+        request("anthropic", "d", max_tokens=True),
+        request("anthropic", "e", messages=[], speed="fast"),
+        request("openai", "f"),
+    )
+    assert found(path) == [
+        (3, "invalid_id"),
+        (4, "invalid_id"),
+        (5, "invalid_max_tokens"),
+        (6, "missing_messages"),
+        (6, "unsupported_parameter"),
+        (7, "wrong_provider"),
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_r9_utf_16_is_named(command, live_world, encoding):
+    account, path = live_world.openai, request_file("openai")
+    path.write_bytes(path.read_text().encode(encoding))
+    for name in ("preflight", "submit"):
+        finished = command(name, path)
+        assert finished.status == 2
+        assert "UTF-16" in finished.out
+    assert account.calls == []
+
+
+def test_a_byte_that_is_not_utf_8_is_placed_and_an_empty_file_is_refused():
+    path = request_file("openai")
+    path.write_bytes(path.read_bytes() + b'{"custom_id": "caf\xe9"}\n')
+    assert found(path) == [(4, "unreadable_file")]
+    assert found(write("", " ")) == [(None, "empty_file")]
+
+
+def test_a_json_document_or_lines_ended_by_cr_are_told_the_form():
+    requests = [request("openai", name) for name in "ab"]
+    for text in (json.dumps(requests), json.dumps(requests, indent=2), "\r".join(map(json.dumps, requests))):
+        assert "one request on each line, ended by LF or CRLF" in preflight(write(text)).problems[0].message
+
+
+@pytest.mark.parametrize(("name", "limit"), [("openai", 50_000), ("anthropic", 100_000)])
+def test_the_request_limit_names_the_line_at_which_to_split(name, limit):
+    assert found(request_file(name, limit + 2)) == [(limit + 1, "too_many_requests")]
+
+
+@pytest.mark.parametrize("dialect", [openai.OpenAI, anthropic.Anthropic])
+def test_the_size_limit_is_exact(dialect, monkeypatch):
+    path = request_file(dialect.name)
+    monkeypatch.setattr(dialect, "max_bytes", path.stat().st_size)
+    assert found(path) == []
+    monkeypatch.setattr(dialect, "max_bytes", path.stat().st_size - 1)
+    assert found(path) == [(3, "file_too_large")]
+
+
+def test_embedding_inputs_are_counted_across_lines_and_tokens_are_one_input():
+    inputs = [["text"] * 49_998, [1, 2, 3], "text", "one too many", "another"]
+    lines = (request("openai", f"r{n}", input=each) | {"url": "/v1/embeddings"} for n, each in enumerate(inputs))
+    assert found(write(*lines)) == [(4, "too_many_inputs")]
+
+
+def test_a_fault_on_every_line_is_counted_and_does_not_bury_another(command):
+    path = write(*(request("openai", f"r{n}", stream=True) for n in range(1_500)), "{")
+    report = command("preflight", path, "--json").json
+    assert (len(report["problems"]), report["problem_counts"]) == (1_001, {"streaming": 1_500, "invalid_json": 1})
+    shown = command("preflight", path).out
+    assert "line 1501" in shown
+    assert "And 1,480 more of streaming" in shown
+
+
+def test_the_file_is_not_held_in_memory():
+    path = request_file("openai", 400, prompt="x" * 100_000)
+    tracemalloc.start()
+    try:
+        assert preflight(path).bytes > 40e6
+        assert tracemalloc.get_traced_memory()[1] < 8e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_other_providers_are_told_that_it_is_not_for_them(command):
+    named = command("preflight", request_file("openai"), "--provider", "groq")
+    shaped = command("preflight", write({"key": "a", "request": {}}))
+    assert (named.status, shaped.status) == (64, 2)
+    assert "for OpenAI and Anthropic only" in named.err
+    assert "for OpenAI and Anthropic only" in shaped.out
