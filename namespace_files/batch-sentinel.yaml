@@ -10,3 +10,6 @@ slack: {secret: SLACK_WEBHOOK}
 
 # The sentinel's trigger stays disabled until this is set and the flows are installed again.
 # schedule: "10 * * * *"
+
+# For workers without internet access that have the packages already. `runner: docker` and an `image` go here too.
+# worker: {packages: preinstalled}
