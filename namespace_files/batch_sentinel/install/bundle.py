@@ -27,6 +27,7 @@ from batch_sentinel.task import main
 
 sys.exit(main())
 """
+_CALLED = re.compile(r"^ +flowId: ([\w-]+)$", re.MULTILINE)
 _PROCESS_RUNNER = "taskRunner: {type: io.kestra.plugin.core.runner.Process}"
 _DOCKER_RUNNER = "taskRunner: {type: io.kestra.plugin.scripts.runner.docker.Docker}"
 
@@ -52,7 +53,7 @@ def build(settings: Settings, namespace: str, kestra_version: str) -> Bundle:
     if not signatures:
         edits |= {"    fetchType: STORE\n": "", "  signatures: true\n": "  signatures: false\n"}
     sources = {flow.stem: documents.read_text(flow) for flow in sorted(shipped.FLOWS.glob("*.yaml"))}
-    calls = {flow: re.findall(r"^ +flowId: ([\w-]+)$", source, re.MULTILINE) for flow, source in sources.items()}
+    calls = {flow: sorted(set(_CALLED.findall(source)) - {flow}) for flow, source in sources.items()}
     return Bundle(
         flows={
             flow: _for_worker(_edited(sources[flow], edits), settings.worker)

@@ -17,6 +17,7 @@ from .server import ENDED, Execution, Server
 _PATIENCE_SECONDS = 660
 _LOG_LAG_SECONDS = 10
 _POLL_SECONDS = 0.5
+_NO_END = f"It did not end within {_PATIENCE_SECONDS // 60} minutes. Is a worker running?"
 # What Kestra puts around a cause: a time or a Java class before it, and the expression after it.
 _WRAPPING = re.compile(r"^(?:\d[\d:.TZ-]+ - |[\w.]+Exception: )| \(\{\{.*", re.DOTALL)
 _TEST_MESSAGE = {
@@ -46,6 +47,8 @@ def run_checks(server: Server, plan: Plan, clock: Clock) -> Iterator[Check]:
         return Check(subject, not failure, f"{failure} {fix}".strip() if failure else good)
 
     yield (worker := check("worker", "It runs the code, and reads the settings and contracts.", PROBE, {}))
+    if worker.message.startswith(_NO_END):  # Every other check would wait as long.
+        return
     secrets = {}
     for name, setting in {name: setting for setting, name in plan.secrets.items()}.items():
         fix = f"Set SECRET_{name}, and restart Kestra."
@@ -69,7 +72,7 @@ def _failure(server: Server, flow: str, inputs: dict[str, str], clock: Clock) ->
         state = _last_state(server, started.id, clock)
         if state == "SUCCESS":
             return None
-        cause = _first_error(server, started.id, clock) if state in ENDED else "Is a worker running?"
+        cause = _first_error(server, started.id, clock) if state in ENDED else _NO_END
     except UsageError as error:
         return str(error)
     link = f"{server.rest.url}/ui/main/executions/{server.namespace}/{flow}/{started.id}"
