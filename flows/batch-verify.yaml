@@ -65,6 +65,11 @@ inputs:
     defaults: false
     displayName: Ask a person if not verified
     description: Page, then pause for up to a day, so that a person can stop or go on anyway. No answer means stop.
+  - id: notify
+    type: BOOL
+    defaults: true
+    displayName: Send a message if not verified
+    description: Off for a caller that reports the verdict itself. A broken flow, and asking a person, page all the same.
 
 variables:
   code: batch-sentinel/unexported
@@ -222,6 +227,7 @@ tasks:
   - id: route
     type: io.kestra.plugin.core.flow.Switch
     description: Send one message, by the verdict. If a person is to be asked, FAILED pages too.
+    runIf: "{{ inputs.notify or inputs.ask_person }}"
     value: "{{ inputs.ask_person and outputs.conclude.vars.verdict == 'FAILED' ? 'ASK' : outputs.conclude.vars.verdict }}"
     cases:
       VERIFIED:
@@ -333,6 +339,11 @@ outputs:
     type: JSON
     description: What the person who was asked decided, why, and when. Empty if nobody answered.
     value: "{{ outputs.ask.onResume is defined ? {'go_on': render(vars.going_on) == 'true', 'reason': outputs.ask.onResume.reason ?? '', 'resumed': outputs.ask.resumed ?? {} } | toJson : '{}' }}"
+  - id: dedup_key
+    type: STRING
+    required: false
+    description: What a pager groups this verdict by, for a caller that sends the message itself.
+    value: "{{ outputs.conclude.vars.dedup_key ?? null }}"
   - id: receipt
     type: FILE
     required: false
