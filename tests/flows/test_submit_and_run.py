@@ -1,0 +1,73 @@
+"""What only an engine can show. tests/submission has every fault of a submission, and every way to merge."""
+
+import json
+from pathlib import Path
+
+from batch_sentinel.sandbox import Fault, Script
+from lab.ogx import Ogx
+from tests.submission.request_files import create_calls, request_file
+
+NAMESPACE = "company.team"
+
+
+def ids(kestra, uri):
+    return sorted(line["custom_id"] for line in kestra.lines(uri))
+
+
+def test_a_file_goes_through_ogx_to_verified(kestra, tmp_path):
+    with Ogx(tmp_path / "ogx") as ogx:
+        kestra.world.account("openai", base_url=f"{ogx.url}/v1")
+        kestra.world.account("anthropic", base_url=ogx.url)
+        run = kestra.run("batch-run", requests=request_file("openai", model=ogx.model))
+    assert (run.state, run.labels["verdict"], run.labels["batch"]) == ("SUCCESS", "VERIFIED", run.outputs["batch_id"])
+    assert ids(kestra, run.outputs["usable"]) == ["r0", "r1", "r2"]
+    receipt = json.loads(kestra.engine.download(run.outputs["receipt"]))
+    assert {found["result"] for found in receipt["results"]["conditions"]} == {"true"}
+    assert kestra.texts == []
+
+
+def test_a_partial_expiry_is_told_once_and_then_mended_by_a_run_that_adopts_it(kestra, command):
+    account, requests = kestra.world.anthropic, request_file("anthropic", 10)
+    account.next_scripts.append(Script(duration=0, ending="expired", unrun=4))
+    failed = kestra.run("batch-run", requests=requests)
+    assert (failed.state, failed.outputs["reason"]) == ("FAILED", "requests_expired")
+
+    run = kestra.run("batch-run", requests=requests, retry_once=True)
+    first, second = account.created
+    assert (run.state, run.outputs["reason"], run.outputs["counts"]["usable"]) == ("SUCCESS", "usable_after_retry", 10)
+    assert (run.outputs["batch_id"], run.outputs["retry_batch_id"]) == (first.id, second.id)
+    assert [each.custom_id for each in second.requests()] == ["r6", "r7", "r8", "r9"]
+    assert ids(kestra, run.outputs["usable"]) == [f"r{number}" for number in range(10)]
+    assert [text.split("\n")[0] for text in kestra.texts] == [f"Batch {first.id} is FAILED (requests_expired)"]
+    assert list(kestra.engine.kv(NAMESPACE, "batch-sentinel.acknowledgements")["batches"]) == [first.id]
+    for name in ("receipt", "retry_receipt"):
+        Path(name).write_bytes(kestra.engine.download(run.outputs[name]))
+        assert command("receipt", "check", name).status == 0
+
+
+def test_r10_simultaneous_runs_make_one_batch_and_a_person_settles_whose_it_is(kestra):
+    account = kestra.world.anthropic
+    inputs = {"requests": request_file("anthropic", prompt="a private prompt"), "key": "{{ secret('SLACK_WEBHOOK') }}"}
+    account.fail(Fault(status=500, handled=True), method="POST")
+    runs = [kestra.engine.wait(each) for each in [kestra.start("batch-submit", **inputs) for _ in range(2)]]
+    (batch,) = account.created
+    assert [(run.state, run.outputs["candidates"]) for run in runs] == [("FAILED", [batch.id])] * 2
+    assert [batch.id in text for text in kestra.texts] == [True, True]
+
+    run = kestra.run("batch-submit", adopt=batch.id, **inputs)
+    assert (run.state, run.labels["status"], run.outputs["batch_id"]) == ("SUCCESS", "ADOPTED", batch.id)
+    assert len(create_calls(account)) == 1
+    ((key, expiry),) = kestra.engine.kv_keys(NAMESPACE).items()
+    assert key.startswith("batch-sentinel.submission.anthropic.")
+    assert expiry
+    shown = repr([kestra.texts, kestra.engine.kv(NAMESPACE, key), [each.tasks for each in runs]])
+    assert not [text for text in ("a private prompt", account.key, kestra.slack.url) if text in shown]
+
+
+def test_r8_a_bad_file_is_refused_with_one_message_and_no_call(kestra):
+    account = kestra.world.openai
+    run = kestra.run("batch-run", requests=request_file("anthropic"))
+    assert (run.state, run.outputs["verdict"], run.outputs["reason"]) == ("FAILED", "FAILED", "preflight")
+    (text,) = kestra.texts
+    assert "line 1: The line is shaped for Anthropic" in text
+    assert account.calls == []
