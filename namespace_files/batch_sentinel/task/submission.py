@@ -18,7 +18,7 @@ from .job import Job
 from .protocol import Outputs, as_json, counter, for_delivery
 
 RETRY_KEY_PREFIX = "retry-of-"
-# Kestra takes longer than this to miss a worker, so a step that starts sooner after `prepare` is no such rerun.
+# A step that starts later than this after `prepare` is taken for a rerun, whatever its count of attempts says.
 _PROMPT_START = MINUTE
 
 
