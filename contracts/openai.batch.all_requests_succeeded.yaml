@@ -8,4 +8,3 @@ proves: >-
   truncated or refused.
 
 extends: [openai.batch.results_ready, succeeded, empty_error_file]
-without: [requests_expired, requests_cancelled]

@@ -7,4 +7,3 @@ proves: >-
   Every result line was read, and each request has exactly one usable answer, within the caller's tolerance.
 
 extends: [openai.batch.results_ready, usable]
-without: [requests_expired, requests_cancelled]

@@ -56,6 +56,15 @@ rules:
     message: "Its status is {status}, and {lost:count} of {total:count} requests ({lost_pct:percent}) failed."
     advice: "{next_step}"
 
+  - id: lines_rejected
+    severity: WARNING
+    group: outcome
+    when:
+      - {path: $observed.batch.rejected_lines, operator: eq, expected: true}
+      - {path: $observed.batch.state, operator: eq, expected: completed}
+    message: "It ran without some lines of its input, which its counts may leave out: {first_error}."
+    advice: Mend the lines that the provider names, and submit those alone.
+
   - id: counts_missing
     severity: WARNING
     group: outcome
@@ -130,6 +139,17 @@ rules:
       - {path: $observed.batch.state, operator: in, expected: [validating, running, finalizing]}
       - {path: $observed.batch.hours_left, operator: lt, expected: $input.expiry_warning_hours}
     message: "{outcome}"
+    advice: "{next_step}"
+
+  # No provider's window is longer than 7 days.
+  - id: running_too_long
+    severity: WARNING
+    group: time
+    when:
+      - {path: $observed.batch.state, operator: eq, expected: running}
+      - {path: $observed.batch.deadline == null, operator: eq, expected: true}
+      - {path: $observed.batch.seconds_old, operator: gt, expected: 604800}
+    message: "It is still {status} after {seconds_old:span}: {progress}, {time_left}."
     advice: "{next_step}"
 
   # Only counts that have moved before can stall, and only a sentinel with a memory can tell.

@@ -90,3 +90,22 @@ cases:
     unmoved_since: 2026-03-01T13:00:00Z
     batches: [{status: in_progress, request_counts: {total: 1000, completed: 300, failed: 0}}]
     expect: {status: WARNING, rules: [stalled]}
+  - name: past its deadline at Azure, which does not expire jobs
+    provider: azure_openai
+    now: 2026-03-02T22:00:00Z
+    batches: [{status: in_progress}]
+    expect: {status: WARNING, rules: [near_deadline]}
+  - name: completed at Groq, with a line turned down
+    provider: groq
+    batches: [{errors: [{message: Use POST, line: 4}]}]
+    expect: {status: WARNING, rules: [lines_rejected]}
+  - name: queued at Mistral for six days, with no known deadline
+    provider: mistral
+    now: 2026-03-07T12:00:00Z
+    batches: [{status: QUEUED}]
+    expect: {status: HEALTHY}
+  - name: and for eight
+    provider: mistral
+    now: 2026-03-09T12:00:00Z
+    batches: [{status: QUEUED}]
+    expect: {status: WARNING, rules: [running_too_long]}

@@ -31,18 +31,3 @@ conditions:
     operator: eq
     expected: false
     evidence: batch
-
-# For providers with one status for every ending. A provider's own state rules come first.
-states:
-  - id: requests_expired
-    path: $observed.batch.state
-    operator: eq
-    expected: expired
-    verdict: FAILED
-    reason: The provider will run no more of it.
-  - id: requests_cancelled
-    path: $observed.batch.state
-    operator: eq
-    expected: cancelled
-    verdict: FAILED
-    reason: Somebody cancelled some of its requests.

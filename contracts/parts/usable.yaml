@@ -1,6 +1,6 @@
 # The usable level, by the result lines themselves.
 
-extends: delivered
+extends: [delivered, read_results]
 level: usable
 
 inputs:
@@ -12,14 +12,6 @@ inputs:
     type: outcomes
     default: []
     description: Outcomes to take as usable, of truncated, refused, empty and off_schema.
-
-evidence:
-  channels:
-    - id: results
-      level: E2
-      independence: provider readback
-      verifier: http
-      description: Every result line, joined to its request by id. It is summary.json, with unusable_pct and stray_pct.
 
 conditions:
   - id: results_within_tolerance

@@ -17,7 +17,7 @@ def whose(account: str | None, batch: Batch | None = None, pipeline: str | None 
 
 def progress(batch: Batch) -> str:
     if not batch.total:
-        return "no request counts yet"
+        return "no request counts yet" if batch.state is State.VALIDATING or batch.total == 0 else "no request counts"
     if batch.succeeded is None:
         return f"{counted(batch.total, 'request')}, progress not reported"
     return f"{batch.succeeded + (batch.failed or 0):,} of {counted(batch.total, 'request')} done"
@@ -64,6 +64,10 @@ def next_step(batch: Batch) -> str:
         )
     if batch.state is State.FAILED:
         return "Fix what the provider names, then submit the file again."
+    if batch.results_elsewhere:
+        return f"Download its results from {batch.results_elsewhere}, and check them with batch-sentinel reconcile."
+    if batch.state is State.EXPIRED and not batch.succeeded and not batch.result_files:
+        return "It left no results. Submit the whole file again, in smaller batches if this keeps happening."
     if batch.lacks_output:
         return "The provider counts answers and gives no file of them. Ask its support before you pay for them again."
     if batch.total == 0:
@@ -78,7 +82,7 @@ def command(account: str, batch: Batch) -> str | None:
     """One to paste. Ids and account names hold nothing that a shell would act on."""
     if not batch.ended or batch.lacks_output:
         return verify_command(account, batch.id)
-    if batch.output_file or batch.error_file:
+    if batch.result_files:
         return f"batch-sentinel collect {batch.id} --account {account} --out results/{batch.id}"
     return None
 

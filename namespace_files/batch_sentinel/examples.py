@@ -37,6 +37,7 @@ class _File(Member, frozen=True):
     format: Literal[1]
     cases: Annotated[list[dict[str, Any]], msgspec.Meta(min_length=1)]
     given: dict[str, Any] = {}  # Lies under each case.
+    extends: str | None = None  # The id of the cases beside these whose `given` lies under this one.
 
 
 class _ExpectedVerdict(Member, frozen=True):
@@ -95,8 +96,11 @@ def _read(path: Path, kind: type[T]) -> list[T]:
     if not path.exists():
         return []
     document = documents.load(path)
-    documents.convert(document, _File)
-    return [documents.convert(merged(document.get("given"), case), kind) for case in document["cases"]]
+    given = document.get("given")
+    if parent := documents.convert(document, _File).extends:
+        inherited = documents.load(path.with_name(parent + path.suffix)).get("given")
+        given = merged(inherited, given) if given else inherited
+    return [documents.convert(merged(given, case), kind) for case in document["cases"]]
 
 
 def _try(

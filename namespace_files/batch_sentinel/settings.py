@@ -12,7 +12,7 @@ from .documents import Problems
 from .errors import UsageError
 from .providers import PROVIDERS
 from .providers.account import Account
-from .providers.base import Source
+from .providers.base import Provider, Source
 from .providers.http import url_problem
 from .text import choose_from, one_line
 from .thresholds import MAX_HOURS, Thresholds
@@ -107,7 +107,7 @@ class Settings(Section, frozen=True):
             Account(
                 name=name,
                 provider=PROVIDERS[entry.provider],
-                base_url=entry.base_url or PROVIDERS[entry.provider].base_url,
+                base_url=PROVIDERS[entry.provider].api_url(entry.base_url or PROVIDERS[entry.provider].base_url),
                 secret_name=entry.secret,
                 key=secrets.get(entry.secret, "").strip(),
                 sends_events=entry.webhook is not None,
@@ -147,12 +147,21 @@ def from_environment(environment: Mapping[str, str]) -> Settings | None:
     accounts = {}
     for name, provider in PROVIDERS.items():
         if environment.get(provider.key_variable, "").strip():
-            base_url = environment.get(provider.base_url_variable, "").strip() or None
-            if base_url and (problem := url_problem(base_url)):
-                raise UsageError(f"{provider.base_url_variable}: {problem}")
+            base_url = _base_url_from(environment, provider)
             accounts[name] = AccountSettings(provider=name, secret=provider.key_variable, base_url=base_url)
     slack = SecretName(secret=SLACK_VARIABLE) if environment.get(SLACK_VARIABLE) else None
     return Settings(version=1, accounts=accounts, slack=slack) if accounts else None
+
+
+def _base_url_from(environment: Mapping[str, str], provider: Provider) -> str | None:
+    for variable in provider.base_url_variables:
+        if base_url := environment.get(variable, "").strip():
+            if problem := url_problem(base_url):
+                raise UsageError(f"{variable}: {problem}")
+            return base_url
+    if not provider.base_url:
+        raise UsageError(f"{provider.key_variable} is set, so set {provider.base_url_variables[-1]} too.")
+    return None
 
 
 def _problems(settings: Settings) -> Problems:
@@ -167,18 +176,28 @@ def _problems(settings: Settings) -> Problems:
     for path, secret in settings.secret_names():
         if not _SECRET_NAME.fullmatch(secret):
             yield (*path, "secret"), "give the secret's name in capitals, such as OPENAI_API_KEY, never its value."
-    if settings.worker.image and settings.worker.runner != "docker":
-        yield ("worker", "image"), "only the Docker runner has an image. Add `runner: docker`, or remove this."
-    if settings.worker == Worker(runner="docker", packages="preinstalled"):
-        yield ("worker",), "name the `image` in which the packages are installed."
+    yield from _worker_problems(settings.worker)
     if settings.schedule is not None and not _is_cron(settings.schedule):
         yield ("schedule",), 'this is not a cron expression of five fields, such as "10 * * * *".'
+
+
+def _worker_problems(worker: Worker) -> Problems:
+    if worker.image and worker.runner != "docker":
+        yield ("worker", "image"), "only the Docker runner has an image. Add `runner: docker`, or remove this."
+    if worker == Worker(runner="docker", packages="preinstalled"):
+        yield ("worker",), "name the `image` in which the packages are installed."
 
 
 def _account_problems(path: documents.KeyPath, account: AccountSettings) -> Problems:
     if account.provider not in PROVIDERS:
         unknown = f"'{one_line(account.provider, 40)}' is not a provider."
-        yield (*path, "provider"), f"{unknown} {choose_from(account.provider, PROVIDERS)}"
+        meant = next((name for name in PROVIDERS if account.provider.lower() == name.partition("_")[0]), None)
+        yield (*path, "provider"), f"{unknown} {choose_from(meant or account.provider, PROVIDERS)}"
+    elif not (account.base_url or PROVIDERS[account.provider].base_url):
+        yield (
+            path,
+            f"each {PROVIDERS[account.provider].title} account has an endpoint of its own. Give it as `base_url`.",
+        )
     elif account.webhook and Source.EVENTS not in PROVIDERS[account.provider].channels.values():
         yield (*path, "webhook"), f"Batch Sentinel takes no webhook events from {account.provider}."
     if account.base_url is not None and (problem := url_problem(account.base_url)):

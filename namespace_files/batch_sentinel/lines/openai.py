@@ -41,9 +41,20 @@ class _Result(Struct, gc=False):
     error: Error | str | None = None
 
 
+class _BareError(Struct, gc=False):
+    """Mistral's error is the body itself."""
+
+    body: Error
+
+
+class _BareFailure(Struct, gc=False):
+    response: _BareError
+
+
 _decode_request = Decoder(_Request).decode
 _decode_result = Decoder(_Result).decode
 _BODY = Decoder(Body)
+_decode_bare_failure = Decoder(_BareFailure).decode
 
 
 def _owns(line: Mapping[str, Any]) -> bool:
@@ -81,7 +92,9 @@ def _read_result(line: bytes, expectations: Mapping[str, Expectation]) -> Readin
         return Reading(request_id, UNKNOWN_SHAPE if result.error is None else error_flaw(result.error, None))
     body = response.body
     if response.status_code != 200 or result.error is not None:
-        return Reading(request_id, error_flaw(result.error or _error_in(body), response.status_code))
+        return Reading(
+            request_id, error_flaw(result.error or _error_in(body) or _bare_error(line), response.status_code)
+        )
     if not isinstance(body, Body):
         body = decode(_BODY, body or "{}")
     return read_body(request_id, body, expectations.get(request_id or "", PLAIN))
@@ -94,6 +107,13 @@ def _error_in(body: Body | str | None) -> Error | str | None:
         except UNDECODABLE:  # a proxy's page, say; the status still tells whether to retry
             return None
     return body.error if body else None
+
+
+def _bare_error(line: bytes) -> Error | None:
+    try:
+        return _decode_bare_failure(line).response.body
+    except UNDECODABLE:
+        return None
 
 
 FORMAT = LineFormat(

@@ -1,6 +1,9 @@
 """The reply bodies of OpenAI's endpoints, which other providers copy. Only the members that are judged are read."""
 
+from typing import Any
+
 from msgspec import Raw, Struct
+from msgspec.json import encode
 
 from batch_sentinel.lines.decoding import ABSENT
 from batch_sentinel.lines.failures import failure
@@ -13,7 +16,11 @@ _FINISH_REASONS: dict[str | None, Flaw | None] = {
     "stop": None,
     "tool_calls": None,
     "function_call": None,
+    "eos": None,  # Together
+    "end_turn": None,  # xAI
     "length": TRUNCATED,
+    "model_length": TRUNCATED,  # Mistral
+    "error": failure("generation_error", "The model failed while it was answering."),
     "content_filter": REFUSED,
 }
 _INCOMPLETE_REASONS: dict[str | None, Flaw] = {
@@ -41,15 +48,20 @@ class _Present(Struct, gc=False):
 
 class _Function(Struct, gc=False):
     name: str | None = None
-    arguments: str | None = None
+    arguments: str | dict[str, Any] | None = None  # an object at Mistral
 
 
 class _ToolCall(Struct, gc=False):
     function: _Function | None = None
 
 
+class _Part(Struct, gc=False):
+    type: str | None = None
+    text: str | None = None
+
+
 class _Message(Struct, gc=False):
-    content: str | None = None
+    content: str | list[_Part] | None = None  # parts from Mistral's reasoning models
     refusal: str | None = None
     tool_calls: list[_ToolCall] | None = None
     function_call: _Function | None = None
@@ -59,11 +71,6 @@ class _Message(Struct, gc=False):
 class _Choice(Struct, gc=False):
     message: _Message | None = None
     finish_reason: str | None = None
-    text: str | None = None
-
-
-class _Part(Struct, gc=False):
-    type: str | None = None
     text: str | None = None
 
 
@@ -104,6 +111,8 @@ class Body(Struct, gc=False):
     incomplete_details: _Incomplete | None = None
     data: list[_Datum] | None = None
     results: list[_Present] | None = None
+    pages: list[_Present] | None = None  # of a scanned document
+    text: str | _Present | None = None  # a transcript, or in Responses the format that was asked for
     error: Error | str | None = None
 
 
@@ -147,14 +156,21 @@ def _judge_choice(choice: _Choice, expected: Expectation) -> Flaw | None:
         return flaw
     if message.tool_calls or message.function_call:
         return _judge_calls(message, expected)
-    if not message.content or message.content.isspace():
+    text = message.content
+    if type(text) is list:
+        text = "".join(part.text or "" for part in text if part.type == "text")
+    if not isinstance(text, str) or not text or text.isspace():
         return None if message.audio else EMPTY
-    return check_text(expected.schema, message.content) if expected.schema else None
+    return check_text(expected.schema, text) if expected.schema else None
 
 
 def _judge_calls(message: _Message, expected: Expectation) -> Flaw | None:
     functions = [message.function_call, *(call.function for call in message.tool_calls or ())]
-    return worst(check_tool_call(expected, each.name, each.arguments) for each in functions if each)
+    return worst(check_tool_call(expected, each.name, _as_text(each.arguments)) for each in functions if each)
+
+
+def _as_text(arguments: str | dict[str, Any] | None) -> str | bytes | None:
+    return encode(arguments) if isinstance(arguments, dict) else arguments
 
 
 def _judge_embeddings(data: list[_Datum], expected: Expectation) -> Flaw | int:
@@ -171,7 +187,9 @@ def _judge_other(body: Body, expected: Expectation) -> Flaw | None:
         return _judge_response(body, expected)
     if body.data:
         return None if all(image.url or _is_text(image.b64_json) for image in body.data) else EMPTY
-    if body.results:  # a flagged moderation is an answer like any other
+    if isinstance(body.text, str):
+        return None if body.text.strip() else EMPTY
+    if body.results or body.pages:  # a flagged moderation is an answer like any other
         return None
     known = body.object is None or [] in (body.choices, body.data, body.results)
     return EMPTY if known else UNKNOWN_SHAPE

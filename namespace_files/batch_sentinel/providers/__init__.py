@@ -1,7 +1,16 @@
 """From a provider's HTTP API to evidence. A new provider is one module and its entry here."""
 
 from .anthropic import Anthropic
+from .azure_openai import AzureOpenAI
 from .base import Provider
+from .gemini import Gemini
+from .groq import Groq
+from .mistral import Mistral
 from .openai import OpenAI
+from .together import Together
+from .xai import XAI
 
-PROVIDERS: dict[str, Provider] = {provider.name: provider for provider in (OpenAI(), Anthropic())}
+PROVIDERS: dict[str, Provider] = {
+    provider.name: provider
+    for provider in (OpenAI(), Anthropic(), AzureOpenAI(), Gemini(), Mistral(), Groq(), Together(), XAI())
+}

@@ -25,6 +25,10 @@ class Account:
             raise ProviderError(Failure.KEY_REJECTED, f"{self.secret_name} holds characters that no key has")
         return Connection(self.base_url, self.provider.headers(self.key), self.key, clock, deadline)
 
+    def could_own(self, id_prefix: str) -> bool:
+        """At an address of its own there may be a compatible server, whose ids are of no known form."""
+        return id_prefix in self.provider.id_prefixes or (not id_prefix and self.base_url != self.provider.base_url)
+
     def fix_for(self, failure: Failure) -> str:
         """What to do about a failed look at this account."""
         title = self.provider.title

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -44,7 +43,7 @@ class Anthropic(Provider):
     name = "anthropic"
     title = "Anthropic"
     base_url = "https://api.anthropic.com"
-    id_pattern = re.compile(r"msgbatch_.+")
+    id_prefixes = ("msgbatch_",)
     channels: ClassVar = {"message_batch_readback": Source.READBACK, **COMMON_CHANNELS}
     contracts: ClassVar = {
         "stopped": "anthropic.message_batch.ended",
@@ -52,6 +51,7 @@ class Anthropic(Provider):
         "usable": "anthropic.message_batch.results_usable",
     }
     line_format = FORMAT
+    lists_newest_first = True
 
     def headers(self, key: str) -> dict[str, str]:
         return {"x-api-key": key, "anthropic-version": "2023-06-01"}

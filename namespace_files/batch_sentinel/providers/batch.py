@@ -8,6 +8,7 @@ import msgspec
 
 from ..errors import UsageError
 from ..text import one_line
+from ..times import DAY
 
 # Ids go into URLs, KV keys, labels and commands, so none of those may find anything special in one.
 BATCH_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
@@ -34,13 +35,14 @@ def canonical_endpoint(endpoint: str) -> str:
 
 
 def read_batch_id(text: str) -> str:
-    """An id that a person gave."""
-    if not BATCH_ID.fullmatch(text.strip()):
+    """An id that a person gave, alone or as the resource name `batches/ID`."""
+    batch_id = text.strip().removeprefix("batches/")
+    if not BATCH_ID.fullmatch(batch_id):
         raise UsageError(
             f"'{one_line(text, 80)}' is not a batch id. Give the id that the provider returned, such as batch_abc123: "
             "it holds only letters, digits, '_', '-' and '.'."
         )
-    return text.strip()
+    return batch_id
 
 
 class BatchError(msgspec.Struct, frozen=True):
@@ -73,13 +75,29 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
     metadata: dict[str, str] = {}
     errors: tuple[BatchError, ...] = ()
     queue_full: bool = False  # It failed for want of room, so its input may be fine.
-    input_file: str | None = None
+    rejected_lines: bool = False  # It ran without some lines of its input, which the counts may leave out.
+    sealed: bool = True  # No request can be added to it.
+    results_elsewhere: str | None = None  # The storage that holds its results, if the key does not open it.
+    input_files: tuple[str, ...] = ()
     output_file: str | None = None
     error_file: str | None = None  # The same as the output file where one file holds every outcome.
 
     @property
     def ended(self) -> bool:
         return self.state in ENDED
+
+    @property
+    def latest_end(self) -> float:
+        """With no end time, it may have ended as late as its deadline, or else after the usual day."""
+        return max(self.created_at, self.ended_at or self.deadline or self.created_at + DAY)
+
+    @property
+    def input_file(self) -> str | None:
+        return self.input_files[0] if len(self.input_files) == 1 else None
+
+    @property
+    def result_files(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, (self.output_file, self.error_file))))
 
     @property
     def unanswered(self) -> int | None:
@@ -98,7 +116,7 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def lacks_output(self) -> bool:
         """The counts promise answers, and there is no file to hold them."""
-        return self.ended and bool(self.succeeded) and self.output_file is None
+        return self.ended and bool(self.succeeded) and not (self.output_file or self.results_elsewhere)
 
     @property
     def files_settled(self) -> bool:
@@ -110,4 +128,4 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
         """What rules read as $observed.batch."""
         facts: dict[str, Any] = msgspec.to_builtins(self)
         facts.update(ended=self.ended, unanswered=self.unanswered, lost=self.lost, lacks_output=self.lacks_output)
-        return facts
+        return facts | {"input_file": self.input_file}

@@ -18,6 +18,8 @@ _MAX_ERROR_BYTES = 64_000
 _TIMEOUT = httpx.Timeout(30, connect=10)
 # These come as 429 too, and waiting does not help.
 _OUT_OF_MONEY = ("insufficient_quota", "spend_limit", "credit_balance", "usage_limit", "billing_")
+# Gemini and xAI answer a wrong key with a 400.
+_WRONG_KEY = ("API_KEY_INVALID", "API key not valid", "Incorrect API key")
 # A shorter key is a placeholder, such as "test", and could as well be part of an id.
 _SHORTEST_REAL_KEY = 12
 
@@ -94,7 +96,7 @@ class Connection:
         return text.replace(self._key, "[key]") if len(self._key) > 3 else text
 
     def _authorize(self, request: httpx.Request) -> None:
-        """Runs for each hop of a redirect. httpx itself would take only Authorization off, not x-api-key."""
+        """Runs for each hop of a redirect. httpx itself would take only Authorization off, and no other key header."""
         if self._client.base_url.scheme == "https" != request.url.scheme:
             raise ProviderError(Failure.UNREADABLE, "The reply redirects from https to plain http")
         for name, value in self._headers.items():
@@ -119,6 +121,7 @@ class Connection:
         """The body, or a little more than `limit` bytes of it."""
         body, give_up_at = bytearray(), self.clock.now() + MAX_REPLY_SECONDS
         for chunk in response.iter_bytes():
+            self._seconds_left()
             body += chunk
             if len(body) > limit:
                 break
@@ -141,7 +144,7 @@ class Connection:
                 f"The call was redirected to {one_line(response.url.host, 80)}, which gets no key, and drew {message}"
             )
             return (TransientError if status >= 500 else ProviderError)(Failure.UNREADABLE, moved)
-        if status in (401, 403):
+        if status in (401, 403) or (status == 400 and any(words in body for words in _WRONG_KEY)):
             return ProviderError(Failure.KEY_REJECTED, f"The key was rejected with {message}")
         if status in (404, 410):
             return ProviderError(Failure.NOT_FOUND, f"The provider answered {message}")
@@ -157,11 +160,11 @@ class Connection:
 
 
 def _error_message(body: str) -> str:
-    """Providers put it under `error` or `message`, at some depth. A web page has nothing worth showing."""
+    """Providers put it under `error`, `message` or `detail`, at some depth. A web page has nothing worth showing."""
     try:
         found = json.loads(body)
     except (ValueError, RecursionError):
         return ""
     while isinstance(found, dict):
-        found = found.get("error") or found.get("message")
+        found = found.get("error") or found.get("message") or found.get("detail")
     return found if isinstance(found, str) else ""

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ..errors import Failure, ProviderError
 from .base import Provider
-from .batch import BATCH_ID, Batch
+from .batch import Batch
 from .http import Connection
 
 MAX_PAGES = 2_000
@@ -40,7 +40,8 @@ def list_batches(provider: Provider, connection: Connection, back_to: float) -> 
                     order.note(found.created_at)
                 yield found
         repeated = bool(page.items) and len(seen) == known
-        if not repeated and (page.next_cursor is None or order.has_passed(back_to)):
+        far_enough = provider.lists_newest_first and order.has_passed(back_to)
+        if not repeated and (page.next_cursor is None or far_enough):
             return
         if repeated or page.next_cursor in cursors:
             raise ProviderError(Failure.UNREADABLE, "The listing repeats itself instead of going on to its next page")
@@ -52,12 +53,11 @@ def _describe(provider: Provider, item: Any) -> Batch | OddItem:
     try:
         return provider.describe(item)
     except ProviderError as error:
-        named = item.get("id") if isinstance(item, dict) else None
-        return OddItem(named if isinstance(named, str) and BATCH_ID.fullmatch(named) else None, str(error))
+        return OddItem(provider.id_in(item), str(error))
 
 
 class _Order:
-    """Few providers promise newest first, so an old batch ends the listing only while the order bears that out."""
+    """A compatible server may not list newest first, so an old batch ends the listing only if the order holds."""
 
     def __init__(self) -> None:
         self._first: float | None = None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import quote
@@ -13,24 +12,28 @@ from ..lines.openai import FORMAT
 from ..text import one_line
 from ..times import duration_seconds, epoch_seconds
 from .base import (
-    COMMON_CHANNELS,
+    MAX_ERRORS,
+    NEUTRAL_CHANNELS,
     Count,
     Page,
     Provider,
     Source,
+    batch_errors,
     checked_id,
     creation_time,
+    levels_of,
     page_by_last_id,
     shaped,
     shown,
+    shown_endpoint,
+    shown_files,
+    shown_metadata,
 )
-from .batch import ENDED, Batch, BatchError, State, canonical_endpoint
+from .batch import ENDED, Batch, State, canonical_endpoint
 
 if TYPE_CHECKING:
     from .http import Connection
 
-# There can be one for each line of the input, which would outgrow a receipt and a Kestra message.
-_MAX_ERRORS = 20
 # Each status with the member that says when it began.
 _STATES = {
     "validating": (State.VALIDATING, "created_at"),
@@ -68,15 +71,12 @@ class OpenAI(Provider):
     name = "openai"
     title = "OpenAI"
     base_url = "https://api.openai.com/v1"
-    id_pattern = re.compile(r"batch_.+")
-    channels: ClassVar = {"batch_readback": Source.READBACK, "batch_completed_events": Source.EVENTS, **COMMON_CHANNELS}
-    contracts: ClassVar = {
-        "stopped": "openai.batch.results_ready",
-        "succeeded": "openai.batch.all_requests_succeeded",
-        "usable": "openai.batch.results_usable",
-    }
+    id_prefixes = ("batch_",)
+    channels: ClassVar = {**NEUTRAL_CHANNELS, "batch_completed_events": Source.EVENTS}
+    contracts: ClassVar = levels_of(name)
     line_format = FORMAT
     shows = frozenset({"endpoint", "model", "metadata"})
+    lists_newest_first = True
 
     def page(self, connection: Connection, cursor: str | None) -> Page:
         return page_by_last_id(connection.get_json("/batches", {"limit": 100, "after": cursor}))
@@ -85,8 +85,9 @@ class OpenAI(Provider):
         readback = shaped(connection.get_json(f"/batches/{batch_id}"), dict[str, Any], "The batch")
         if (endpoint := readback.get("endpoint")) and isinstance(endpoint, str):
             readback["endpoint"] = canonical_endpoint(endpoint)
-        if isinstance(errors := readback.get("errors"), dict) and isinstance(errors.get("data"), list):
-            del errors["data"][_MAX_ERRORS:]
+        errors = readback.get("errors")
+        if isinstance(entries := errors.get("data") if isinstance(errors, dict) else errors, list):
+            del entries[MAX_ERRORS:]
         return {member: None if value == "" else value for member, value in readback.items()}
 
     def describe(self, readback: Any) -> Batch:
@@ -94,8 +95,7 @@ class OpenAI(Provider):
         counts = wire.request_counts or _Counts()
         state, since = _STATES.get(wire.status, (State.UNKNOWN, ""))
         created_at, phase_since = creation_time(wire.created_at), epoch_seconds(readback.get(since))
-        errors = _errors(readback.get("errors"))
-        metadata, endpoint = readback.get("metadata"), shown(readback.get("endpoint"))
+        errors = batch_errors(readback.get("errors"))
         return Batch(
             id=checked_id(wire.id),
             state=state,
@@ -107,14 +107,12 @@ class OpenAI(Provider):
             total=counts.total,
             succeeded=counts.completed,
             failed=counts.failed,
-            endpoint=endpoint and canonical_endpoint(endpoint),
+            endpoint=shown_endpoint(readback.get("endpoint")),
             model=shown(readback.get("model")),
-            metadata={one_line(key, 64): one_line(value, 512) for key, value in metadata.items()}
-            if isinstance(metadata, dict)
-            else {},
+            metadata=shown_metadata(readback.get("metadata")),
             errors=errors,
             queue_full=any(error.code == "token_limit_exceeded" for error in errors),
-            input_file=shown(wire.input_file_id, 500),
+            input_files=shown_files(wire.input_file_id),
             output_file=shown(wire.output_file_id, 500),
             error_file=shown(wire.error_file_id, 500),
         )
@@ -129,16 +127,3 @@ class OpenAI(Provider):
 def _end_of_window(readback: Any, created_at: float) -> float | None:
     window = duration_seconds(str(readback.get("completion_window")))
     return created_at + window if window else None
-
-
-def _errors(errors: Any) -> tuple[BatchError, ...]:
-    entries = errors.get("data") if isinstance(errors, dict) else errors
-    return tuple(
-        BatchError(
-            code=shown(entry.get("code"), 60),
-            message=shown(entry.get("message"), 300) or "no message",
-            line=entry["line"] if isinstance(entry.get("line"), int) else None,
-        )
-        for entry in (entries[:_MAX_ERRORS] if isinstance(entries, list) else [])
-        if isinstance(entry, dict)
-    )

@@ -1,5 +1,6 @@
 """Downloads an ended batch's files, once, and reconciles them."""
 
+import shutil
 import tempfile
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -62,7 +63,9 @@ class Collector:
         self, provider: Provider, batch: Batch, results: list[Path], requests: Path | None, accept: Collection[str]
     ) -> Summary:
         if requests is None and not batch.total:
-            raise ProviderError(Failure.UNREADABLE, "The provider gives neither the requests nor their number")
+            raise ProviderError(
+                Failure.UNREADABLE, "The provider gives neither the requests nor their number. Give the request file"
+            )
         try:
             return reconcile(
                 provider.line_format,
@@ -88,13 +91,15 @@ def can_collect(batch: Batch) -> bool:
 def _nothing_to_collect(batch: Batch) -> str | None:
     if not batch.ended:
         return f"The batch has not ended: it is {batch.status}"
+    if batch.results_elsewhere:
+        return f"The results are in {batch.results_elsewhere}. Download them, and use `batch-sentinel reconcile`"
     if batch.lacks_output:
         return "The provider counts answers, and names no file that holds them"
     if batch.state is State.FAILED and not batch.succeeded:
         return "The batch failed as a whole, so no request ran"
     if batch.total == 0:
         return "The batch has no requests"
-    if batch.state is State.COMPLETED and not (batch.output_file or batch.error_file):
+    if batch.state is State.COMPLETED and not batch.result_files:
         return "The provider names no result file"
     return None
 
@@ -120,10 +125,12 @@ def _whole_results(fetch: Fetch, connection: Connection, batch: Batch) -> list[P
 
 
 def _providers_copy(fetch: Fetch, provider: Provider, batch: Batch) -> Path | None:
-    if batch.input_file is None:
+    if not (batch.input_files and provider.returns_input):
         return None
     try:
-        path, _ = fetch("input", batch.input_file)
+        path, _ = fetch("input", batch.input_files[0])
+        for file in batch.input_files[1:]:
+            _append(fetch("further input", file)[0], path)
     except ProviderError as error:
         if error.failure is Failure.NOT_FOUND:  # Deleted, or past its retention.
             return None
@@ -133,6 +140,12 @@ def _providers_copy(fetch: Fetch, provider: Provider, batch: Batch) -> Path | No
     except UsageError as error:
         raise ProviderError(Failure.UNREADABLE, f"The provider's {_without_folder(error, path)}") from error
     return path
+
+
+def _append(more: Path, path: Path) -> None:
+    with more.open("rb") as source, path.open("ab") as sink:
+        sink.write(b"\n")  # The file before may lack its last one.
+        shutil.copyfileobj(source, sink)
 
 
 def _without_folder(error: Exception, download: Path) -> str:

@@ -120,11 +120,16 @@ class Account(ABC):
             raise ApiError(409, "Cannot cancel a batch that has ended.")
         return Reply.json(self._show(call, batch, batch.cancel()))
 
-    def _limit(self, call: Call) -> int:
-        limit = call.query.get("limit", "20")
+    def _limit(self, call: Call, name: str = "limit") -> int:
+        limit = call.query.get(name, "20")
         if not (limit.isdecimal() and 1 <= int(limit) <= self.largest_page):
-            raise ApiError(400, f"limit must be between 1 and {self.largest_page}.")
+            raise ApiError(400, f"{name} must be between 1 and {self.largest_page}.")
         return int(limit)
+
+    def _by_token(self, call: Call, parameter: str, limit: int) -> tuple[list[object], str | None]:
+        """A page, and the token of the next. It is no id, so that a client must take it from the reply."""
+        entries, has_more = self._listing.older(call.query.get(parameter, "")[::-1], limit)
+        return [self._show(call, entry.item) for entry in entries], entries[-1].id[::-1] if has_more else None
 
     def _page(self, call: Call, entries: list[Entry], has_more: bool) -> Json:
         return {

@@ -1,14 +1,13 @@
 """Anthropic's Message Batches API."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Annotated
 
 import msgspec
 
 from batch_sentinel.sandbox.account import Account, Routes
 from batch_sentinel.sandbox.batch import WINDOW_SECONDS, Batch, Outcome, Request, State, jsonl
-from batch_sentinel.sandbox.wire import ApiError, Call, Json, Reply
+from batch_sentinel.sandbox.wire import ApiError, Call, Json, Reply, rfc_3339
 
 VERSIONS = ("2023-06-01", "2026-10-21")
 STOP_REASONS = {"truncated": "max_tokens", "refused": "refusal"}
@@ -53,10 +52,10 @@ class AnthropicBatch(Batch):
             "type": "message_batch",
             "processing_status": "ended" if ended else "canceling" if cancelled else "in_progress",
             "request_counts": counts,
-            "created_at": _time(self.created_at),
-            "expires_at": _time(self.created_at + WINDOW_SECONDS),
-            "ended_at": _time(state.ended_at),
-            "cancel_initiated_at": _time(self.cancel_asked_at or state.ended_at) if cancelled else None,
+            "created_at": rfc_3339(self.created_at),
+            "expires_at": rfc_3339(self.created_at + WINDOW_SECONDS),
+            "ended_at": rfc_3339(state.ended_at),
+            "cancel_initiated_at": rfc_3339(self.cancel_asked_at or state.ended_at) if cancelled else None,
             "archived_at": None,
             "results_url": f"{base_url}/v1/messages/batches/{self.id}/results" if ended else None,
         }
@@ -141,7 +140,3 @@ class AnthropicAccount(Account):
 def _error_body(error: ApiError) -> Json:
     kind = error.code or ERROR_TYPES.get(error.status, "api_error")
     return {"type": "error", "error": {"type": kind, "message": error.message}, "request_id": "req_sandbox"}
-
-
-def _time(seconds: float | None) -> str | None:
-    return None if seconds is None else f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S.%fZ}"

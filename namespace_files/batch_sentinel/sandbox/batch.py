@@ -51,7 +51,7 @@ class Batch(ABC):
 
     def __init__(self, script: Script, clock: Clock, submitted: Sequence[Request] = ()) -> None:
         self.script = script
-        self.id = script.id or self.id_prefix + secrets.token_hex(12)
+        self.id = script.id or self._new_id()
         self.input_file_id = self.file_id("input")
         self.model = script.model or self.default_model
         self.patch = dict(script.patch)
@@ -77,6 +77,9 @@ class Batch(ABC):
     @abstractmethod
     def _result_lines(self) -> Iterable[Json]: ...
 
+    def _new_id(self) -> str:
+        return self.id_prefix + secrets.token_hex(12)
+
     def _error_lines(self) -> Iterable[Json]:
         return ()
 
@@ -87,6 +90,10 @@ class Batch(ABC):
     @results.setter
     def results(self, content: bytes) -> None:
         self._replaced_files["output"] = content
+
+    @property
+    def result_items(self) -> list[Json]:
+        return msgspec.json.Decoder().decode_lines(self.results)
 
     @property
     def errors(self) -> bytes:
@@ -168,6 +175,6 @@ def _last_text(value: object) -> str:
     if isinstance(value, list) and value:
         return _last_text(value[-1])
     if isinstance(value, dict):
-        members = ("messages", "input", "prompt", "content", "text")
+        members = ("messages", "input", "prompt", "contents", "content", "parts", "text")
         return _last_text(next((value[member] for member in members if member in value), ""))
     return value if isinstance(value, str) else ""

@@ -19,6 +19,7 @@ class Fault(msgspec.Struct, frozen=True, kw_only=True):
     drop: Literal["before", "after"] | None = None  # hang up before or after the call takes effect
     cut: int | None = None  # hang up after so many bytes of the body
     delay: float = 0  # real seconds, since a client's timeout knows no virtual clock
+    drip: float = 0  # real seconds between the lines of a head that never ends
 
     @property
     def lets_call_through(self) -> bool:
@@ -30,7 +31,7 @@ class Fault(msgspec.Struct, frozen=True, kw_only=True):
         if self.body is not None:
             reply = Reply(self.status or 200, self.body)
         headers = reply.headers | {name.lower(): value for name, value in self.headers.items()}
-        return replace(reply, headers=headers, cut=self.cut, drop=bool(self.drop), delay=self.delay)
+        return replace(reply, headers=headers, cut=self.cut, drop=bool(self.drop), delay=self.delay, drip=self.drip)
 
 
 class PlannedFault(msgspec.Struct):

@@ -16,14 +16,14 @@ class Entry(NamedTuple):
 
 class Listing:
     def __init__(self) -> None:
-        self._oldest_first: list[Entry] = []
+        self.oldest_first: list[Entry] = []
         self._by_id: dict[str, Entry] = {}
 
     def add(self, batch_id: str, created_at: float, item: object) -> None:
         if batch_id in self._by_id:
             raise ValueError(f"The account already has a batch {batch_id}.")
         self._by_id[batch_id] = entry = Entry(created_at, len(self._by_id), batch_id, item)
-        insort(self._oldest_first, entry)
+        insort(self.oldest_first, entry)
 
     def find(self, batch_id: str) -> Entry:
         if batch_id not in self._by_id:
@@ -32,12 +32,12 @@ class Listing:
 
     def older(self, than: str | None, limit: int) -> tuple[list[Entry], bool]:
         """A page, and whether there is more beyond it."""
-        stop = self._position(than) if than else len(self._oldest_first)
-        return self._oldest_first[max(0, stop - limit) : stop][::-1], stop > limit
+        stop = self._position(than) if than else len(self.oldest_first)
+        return self.oldest_first[max(0, stop - limit) : stop][::-1], stop > limit
 
     def newer(self, than: str, limit: int) -> tuple[list[Entry], bool]:
         start = self._position(than) + 1
-        return self._oldest_first[start : start + limit][::-1], start + limit < len(self._oldest_first)
+        return self.oldest_first[start : start + limit][::-1], start + limit < len(self.oldest_first)
 
     def _position(self, batch_id: str) -> int:
-        return bisect_left(self._oldest_first, self.find(batch_id))
+        return bisect_left(self.oldest_first, self.find(batch_id))

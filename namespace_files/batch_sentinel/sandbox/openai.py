@@ -2,8 +2,9 @@
 
 import email
 import secrets
+import uuid
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, ClassVar, Literal, NamedTuple, cast
 
 import msgspec
 
@@ -57,8 +58,8 @@ class OpenAIBatch(Batch):
             "input_file_id": self.input_file_id,
             "completion_window": "24h",
             "status": state.status,
-            "output_file_id": self.file_id("output") if self.has_file("output", state) else None,
-            "error_file_id": self.file_id("error") if self.has_file("error", state) else None,
+            "output_file_id": self.named_file("output", state),
+            "error_file_id": self.named_file("error", state),
             "created_at": created_at,
             "in_progress_at": created_at if accepted else None,
             "expires_at": created_at + WINDOW_SECONDS,
@@ -75,6 +76,9 @@ class OpenAIBatch(Batch):
             },
             "metadata": script.metadata,
         }
+
+    def named_file(self, role: str, state: State) -> str | None:
+        return self.file_id(role) if self.has_file(role, state) else None
 
     def has_file(self, role: str, state: State) -> bool:
         if state.ended_at is None:
@@ -116,8 +120,18 @@ class OpenAIBatch(Batch):
         return line | {"response": response, "error": None}
 
 
+class Job(OpenAIBatch):
+    """The kind that Mistral and Together have: named by a UUID, and with no URL on its request lines."""
+
+    def request_lines(self) -> bytes:
+        return jsonl(request._asdict() for request in self.requests())
+
+    def _new_id(self) -> str:
+        return str(uuid.uuid4())
+
+
 class OpenAIAccount(Account):
-    batch_type = OpenAIBatch
+    batch_type: ClassVar[type[Batch]] = OpenAIBatch
     base_path = "/v1"
     largest_page = 100
 
@@ -126,15 +140,22 @@ class OpenAIAccount(Account):
         self._uploads: dict[str, File] = {}
 
     def _routes(self) -> Routes:
-        return {
-            "GET /v1/batches": self._list,
+        return self._reading_routes() | {
             "POST /v1/batches": self._create,
-            "GET /v1/batches/([^/]+)": self._retrieve,
             "POST /v1/batches/([^/]+)/cancel": self._cancel,
             "POST /v1/files": self._upload,
-            "GET /v1/files/([^/]+)": self._describe_file,
-            "GET /v1/files/([^/]+)/content": lambda _, file_id: Reply.file(self._file(file_id).content),
         }
+
+    def _reading_routes(self) -> Routes:
+        return {
+            f"GET {self.base_path}/batches": self._list,
+            f"GET {self.base_path}/batches/([^/]+)": self._retrieve,
+            f"GET {self.base_path}/files/([^/]+)": self._describe_file,
+            f"GET {self.base_path}/files/([^/]+)/content": self._download,
+        }
+
+    def _download(self, call: Call, file_id: str) -> Reply:
+        return Reply.file(self._file(file_id).content)
 
     def _admit(self, call: Call) -> None:
         sent = call.headers.get("authorization", "")

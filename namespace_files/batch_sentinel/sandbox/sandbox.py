@@ -5,11 +5,26 @@ from typing import Self
 from batch_sentinel.clock import Clock, SystemClock
 from batch_sentinel.sandbox.account import Account
 from batch_sentinel.sandbox.anthropic import AnthropicAccount
+from batch_sentinel.sandbox.azure_openai import AzureAccount
+from batch_sentinel.sandbox.gemini import GeminiAccount
+from batch_sentinel.sandbox.groq import GroqAccount
+from batch_sentinel.sandbox.mistral import MistralAccount
 from batch_sentinel.sandbox.openai import OpenAIAccount
 from batch_sentinel.sandbox.receiver import Receiver
 from batch_sentinel.sandbox.server import Server
+from batch_sentinel.sandbox.together import TogetherAccount
+from batch_sentinel.sandbox.xai import XAIAccount
 
-DIALECTS: dict[str, type[Account]] = {"openai": OpenAIAccount, "anthropic": AnthropicAccount}
+DIALECTS: dict[str, type[Account]] = {
+    "openai": OpenAIAccount,
+    "anthropic": AnthropicAccount,
+    "azure_openai": AzureAccount,
+    "gemini": GeminiAccount,
+    "mistral": MistralAccount,
+    "groq": GroqAccount,
+    "together": TogetherAccount,
+    "xai": XAIAccount,
+}
 
 
 class Sandbox:

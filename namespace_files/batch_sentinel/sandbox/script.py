@@ -27,5 +27,6 @@ class Script(msgspec.Struct, frozen=True, kw_only=True):
     endpoint: str = "/v1/chat/completions"
     model: str | None = None
     metadata: dict[str, str] | None = None
+    inline: bool = False  # its requests came in calls, not in a file (Gemini, Mistral, xAI)
     id: str | None = None
     patch: dict[str, Any] = {}  # laid over the wire object, for odd shapes

@@ -87,6 +87,9 @@ class Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         self.send_response(reply.status)
+        while reply.drip and not self.server.stopping.wait(reply.drip):
+            self.send_header("x-drip", "more")
+            self.flush_headers()
         for name, value in ({"content-length": str(len(reply.body))} | reply.headers).items():
             self.send_header(name, value)
         self.end_headers()

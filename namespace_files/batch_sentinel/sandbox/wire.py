@@ -1,5 +1,6 @@
 """One HTTP exchange, as plain values."""
 
+from datetime import UTC, datetime
 from typing import Any, Self
 
 import msgspec
@@ -16,6 +17,11 @@ class Call(msgspec.Struct, frozen=True):
     target: str  # the path and the raw query
     root_url: str  # the account's prefix, on the host by which the caller knows us
 
+    @property
+    def bearer(self) -> str | None:
+        scheme, _, key = self.headers.get("authorization", "").partition(" ")
+        return key if scheme == "Bearer" else None
+
 
 class Reply(msgspec.Struct, frozen=True):
     status: int = 200
@@ -24,6 +30,7 @@ class Reply(msgspec.Struct, frozen=True):
     cut: int | None = None  # hang up after so many bytes of the body
     drop: bool = False  # hang up without a word
     delay: float = 0
+    drip: float = 0
 
     @classmethod
     def json(cls, document: object, status: int = 200) -> Self:
@@ -32,6 +39,10 @@ class Reply(msgspec.Struct, frozen=True):
     @classmethod
     def file(cls, content: bytes) -> Self:
         return cls(200, content, {"content-type": "application/octet-stream"})
+
+
+def rfc_3339(seconds: float | None) -> str | None:
+    return None if seconds is None else f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
 
 
 class ApiError(Exception):

@@ -107,8 +107,7 @@ class Assessment:
             self._judge_pool(view, pipeline, batches, spoken[pipeline])
 
     def _is_in_view(self, batch: Batch) -> bool:
-        # With no end time, it may have ended as late as its deadline.
-        return not batch.ended or max(batch.created_at, batch.ended_at or batch.deadline or 0) >= self._since
+        return not batch.ended or batch.latest_end >= self._since
 
     def _judge_batch(self, account: str, pipeline: str | None, batch: Batch) -> list[HealthRule]:
         facts = batch_facts(batch, account, pipeline, self._unmoved_since.get((account, batch.id)), self._now)

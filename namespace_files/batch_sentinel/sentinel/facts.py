@@ -25,7 +25,7 @@ def batch_facts(
         pipeline=pipeline,
         counts_known=batch.unanswered is not None,
         lost_pct=_share(batch.lost, batch.total),
-        seconds_old=now - batch.created_at,
+        seconds_old=max(now - batch.created_at, 0),
         seconds_in_phase=since(batch.phase_since),
         seconds_since_end=since(batch.ended_at or (batch.created_at if batch.ended else None)),
         seconds_unmoved=since(unmoved_since),
@@ -41,6 +41,7 @@ def batch_words(batch: Batch, now: float) -> dict[str, str]:
         "outcome": advice.outcome(batch, now),
         "progress": advice.progress(batch),
         "time_left": advice.time_left(batch, now),
+        "first_error": str(batch.errors[0]) if batch.errors else "no cause is given",
         "next_step": advice.next_step(batch),
     }
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from .. import advice
 from ..providers.batch import Batch
 from .assessment import Assessment
+from .endings import Ending
 from .report import Finding, Scope, Status, Subject
 from .survey import View
 
@@ -43,6 +44,7 @@ class Memory(msgspec.Struct, frozen=True):
     version: Literal[1]
     alerts: list[Alert] = []
     open: dict[str, dict[str, OpenBatch]] = {}  # By account, then id.
+    endings: dict[str, dict[str, Ending]] = {}  # Likewise.
 
     @property
     def unmoved_since(self) -> dict[tuple[str, str], float]:
@@ -103,7 +105,7 @@ def with_open_batches(memory: Memory, views: Sequence[View], forget_before: floa
             else:
                 entries[batch.id] = _progress(batch, before.get(batch.id), now)
         by_account[view.account.name] = entries
-    return replace(memory, open=by_account)
+    return replace(memory, open=by_account, endings={view.account.name: view.endings for view in views if view.endings})
 
 
 def _progress(batch: Batch, before: OpenBatch | None, now: float) -> OpenBatch:

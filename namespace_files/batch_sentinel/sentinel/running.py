@@ -21,6 +21,7 @@ from .facts import health_rules
 from .memory import Memory, News, Recovery, after_telling, compare, with_open_batches
 from .report import Finding, Report
 from .survey import REACH_BEYOND_LOOKBACK, diagnose, survey
+from .threads import side_by_side
 
 _DIAGNOSIS_SECONDS = MINUTE
 
@@ -70,7 +71,14 @@ class Sentinel:
         rules, started = health_rules(self.catalog.health_document()), self.clock.now()
         lookback = thresholds.lookback_hours * HOUR
         reach = max([lookback, *((each.expected_every_hours or 0) * HOUR for each in pipelines.values())])
-        views = survey(accounts, started - reach - REACH_BEYOND_LOOKBACK, memory.open, self.clock)
+        views = survey(
+            accounts,
+            self.clock,
+            since=started - lookback,
+            back_to=started - reach - REACH_BEYOND_LOOKBACK,
+            follow=memory.open,
+            endings=memory.endings,
+        )
         # Judged as of the start: a batch read then must not be found overdue by a clock read minutes later.
         memory = with_open_batches(memory, views, started - lookback, started)
         standards = Standards(
@@ -107,10 +115,14 @@ class Sentinel:
 
     def _diagnosed(self, assessment: Assessment, news: News, accounts: list[Account]) -> dict[Finding, Finding]:
         """As many as one message shows, and what is about to be told first."""
-        by_name, deadline = {account.name: account for account in accounts}, self.clock.now() + _DIAGNOSIS_SECONDS
+        deadline = self.clock.now() + _DIAGNOSIS_SECONDS
         wanted = [each for each in dict.fromkeys([*news.new, *assessment.findings]) if each in assessment.to_diagnose]
         fuller = {}
-        for finding in wanted[:MAX_ITEMS]:
-            cause = diagnose(by_name[finding.account or ""], assessment.to_diagnose[finding], self.clock, deadline)
-            fuller[finding] = replace(finding, message=f"{finding.message} {cause}".strip())
-        return fuller
+
+        def read(account: Account) -> None:
+            for finding in (each for each in wanted[:MAX_ITEMS] if each.account == account.name):
+                cause = diagnose(account, assessment.to_diagnose[finding], self.clock, deadline)
+                fuller[finding] = replace(finding, message=f"{finding.message} {cause}".strip())
+
+        side_by_side(read, accounts, _DIAGNOSIS_SECONDS)
+        return fuller.copy()

@@ -76,6 +76,8 @@ def _sentences(judge: Judge, intent: Intent, look: Look, decision: Decision) -> 
         yield f"{ruling.rule.meaning.rstrip('.')} ({comparison(ruling.rule)})."
     if batch:
         yield advice.outcome(batch, look.at)
+    if batch and batch.ended and not batch.sealed and "request_count" not in intent.inputs:
+        yield "Requests can still be added to it. Give request_count to prove that all of yours are in."
     if ruling.reason in _WITHOUT_A_RULE:
         yield _WITHOUT_A_RULE[ruling.reason]
     if ruling.problem:
@@ -115,6 +117,8 @@ def _about_results(intent: Intent, look: Look, decision: Decision) -> Iterator[s
 
 def _next_step(judge: Judge, look: Look, decision: Decision) -> str:
     ruling, batch, summary = decision.ruling, decision.batch, look.summary
+    if batch and batch.results_elsewhere and batch.ended and not _is_another_batch(decision):
+        return advice.next_step(batch)
     if ruling.problem and batch and ruling.problem.failure is Failure.NOT_FOUND:
         return "The provider may have deleted the file, as it does after about 30 days."
     if ruling.problem or batch is None:

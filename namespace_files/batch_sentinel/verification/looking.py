@@ -74,6 +74,8 @@ def read_results(candidate: Candidate, look: Look, collector: Collector, clock: 
 
 def _error_file(batch: Batch, account: Account, connection: Connection) -> dict[str, Any]:
     """Its start is enough to tell whether it is empty. An id alone is not: some servers always give one."""
+    if batch.results_elsewhere:
+        raise ProviderError(Failure.UNREADABLE, "Its error file could not be read")
     head = read_head(account.provider, connection, batch.error_file) if batch.error_file else b""
     return {
         "lines_seen": sum(bool(line.strip()) for line in head.split(b"\n")),

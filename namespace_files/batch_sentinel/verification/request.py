@@ -30,15 +30,17 @@ class Candidate:
 
 
 def possible_owners(batch_id: str, accounts: list[Account]) -> list[Account]:
-    """By the look of the id. One of no known form, as a compatible server may give, could be anywhere."""
-    likely = [provider for provider in PROVIDERS.values() if provider.id_pattern.fullmatch(batch_id)]
-    owners = [account for account in accounts if not likely or account.provider in likely]
-    if not owners:
+    """By the look of the id. One of no known form could be anywhere, if no account is likelier."""
+    prefixes = (prefix for provider in PROVIDERS.values() for prefix in provider.id_prefixes)
+    prefix = max(filter(batch_id.startswith, prefixes), key=len, default="")
+    owners = [account for account in accounts if account.could_own(prefix)]
+    if prefix and not owners:
+        likely = next(provider for provider in PROVIDERS.values() if prefix in provider.id_prefixes)
         raise UsageError(
-            f"{batch_id} looks like a batch of {likely[0].title}, and there is no such account. "
-            f"Add one to the settings (without a settings file, set {likely[0].key_variable}), or name the account."
+            f"{batch_id} looks like a batch of {likely.title}, and there is no such account. "
+            f"Add one to the settings (without a settings file, set {likely.key_variable}), or name the account."
         )
-    return owners
+    return owners or accounts
 
 
 def candidates(
@@ -65,13 +67,19 @@ def candidates(
             f"of {owners[0].provider.title}. Name a level instead ({', '.join(LEVELS)}), or another account."
         )
     require_a_key(fitting)
-    found = []
+    found, refusals = [], []
     for account in fitting:
         judge = judges[names[account.name]]
-        intent = read_intent(judge, batch_id, started_at, inputs)
+        try:
+            intent = read_intent(judge, batch_id, started_at, inputs)
+        except UsageError as error:  # An input that one provider's contract lacks rules out that provider alone.
+            refusals.append(error)
+            continue
         found.append(
             Candidate(account, judge, intent, judge.contract.timing.timeout_ms / 1000 if timeout is None else timeout)
         )
+    if not found:
+        raise refusals[0]
     return found
 
 

@@ -62,8 +62,7 @@ def next_round(
 
 
 def require_reads_results(candidates: Sequence[Candidate]) -> None:
-    judge = candidates[0].judge
-    if Source.RESULTS not in judge.sources.values():
+    if judge := next((each.judge for each in candidates if Source.RESULTS not in each.judge.sources.values()), None):
         raise UsageError(
             f"The contract {judge.contract.id} does not read the results, so it has no use for a request file or "
             "an output folder. Leave them out, or verify at the level 'usable'."

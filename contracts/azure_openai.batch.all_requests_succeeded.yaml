@@ -1,0 +1,9 @@
+format: 1
+id: azure_openai.batch.all_requests_succeeded
+version: 1.0.0
+publisher: Batch Sentinel
+certification: provisional
+proves: >-
+  No request failed, by Azure's counts and by an error file of no lines. An answer may still be truncated or refused.
+
+extends: [azure_openai.batch.results_ready, succeeded, empty_error_file]

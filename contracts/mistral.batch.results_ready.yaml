@@ -1,0 +1,14 @@
+format: 1
+id: mistral.batch.results_ready
+version: 1.0.0
+publisher: Batch Sentinel
+certification: provisional
+proves: >-
+  Mistral's job has the status SUCCESS, and has results. Any number of its requests may have failed.
+
+extends: stopped
+provider: mistral
+subject: {type: mistral.batch}
+action: {operation: POST /v1/batch/jobs}
+timing:
+  timeout_ms: 691200000  # 8 days. A job may have up to 7, and does not show how many.

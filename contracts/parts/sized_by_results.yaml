@@ -1,0 +1,5 @@
+# For a provider that may give no total. The requests that the results were held against stand in for it.
+
+conditions:
+  - {id: batch_request_count_matches, path: $observed.batch.total // $observed.results.requests, evidence: results}
+  - {id: batch_has_requests, path: $observed.batch.total // $observed.results.requests, evidence: results}

@@ -1,0 +1,97 @@
+"""Together's Batch API, which counts no requests."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, ClassVar
+from urllib.parse import quote
+
+import msgspec
+
+from ..lines.openai import FORMAT
+from ..text import one_line
+from ..times import epoch_seconds
+from .base import (
+    Page,
+    Provider,
+    checked_id,
+    creation_time,
+    levels_of,
+    shaped,
+    shown,
+    shown_endpoint,
+    shown_files,
+    with_path_of,
+)
+from .batch import ENDED, Batch, BatchError, State
+
+if TYPE_CHECKING:
+    from .http import Connection
+
+_STATES = {
+    "VALIDATING": State.VALIDATING,
+    "IN_PROGRESS": State.RUNNING,
+    "CANCELING": State.CANCELLING,
+    "COMPLETED": State.COMPLETED,
+    "FAILED": State.FAILED,
+    "EXPIRED": State.EXPIRED,
+    "CANCELLED": State.CANCELLED,
+}
+
+
+class _Job(msgspec.Struct):
+    id: str
+    status: str
+    created_at: Any
+    completed_at: Any = None
+    job_deadline: Any = None
+    endpoint: Any = None
+    model_id: Any = None
+    error: Any = None
+    input_file_id: str | None = None
+    output_file_id: str | None = None
+    error_file_id: str | None = None
+
+
+class Together(Provider):
+    name = "together"
+    title = "Together"
+    base_url = "https://api.together.ai/v1"
+    contracts: ClassVar = levels_of(name)
+    line_format = FORMAT
+    shows = frozenset({"endpoint", "model"})
+    may_omit_counts = True
+
+    def api_url(self, given: str) -> str:
+        return with_path_of(self.base_url, given)
+
+    def page(self, connection: Connection, cursor: str | None) -> Page:
+        jobs = connection.get_json("/batches")
+        return Page([] if jobs is None else shaped(jobs, list[Any], "The list of batches"), None)
+
+    def retrieve(self, connection: Connection, batch_id: str) -> Any:
+        return connection.get_json(f"/batches/{batch_id}")
+
+    def describe(self, readback: Any) -> Batch:
+        job = shaped(readback, _Job, "The batch")
+        state, created_at = _STATES.get(job.status, State.UNKNOWN), creation_time(job.created_at)
+        ended_at = epoch_seconds(job.completed_at) if state in ENDED else None
+        return Batch(
+            id=checked_id(job.id),
+            state=state,
+            status=one_line(job.status, 40),
+            created_at=created_at,
+            phase_since=created_at if state is State.VALIDATING else ended_at,
+            ended_at=ended_at,
+            deadline=epoch_seconds(job.job_deadline),
+            expires=False,  # A large job can run on for days.
+            endpoint=shown_endpoint(job.endpoint),
+            model=shown(job.model_id),
+            errors=(BatchError(None, one_line(job.error)),) if job.error else (),
+            input_files=shown_files(job.input_file_id),
+            output_file=shown(job.output_file_id, 500),
+            error_file=shown(job.error_file_id, 500),
+        )
+
+    def read_file(self, connection: Connection, file: str) -> Iterator[bytes]:
+        return connection.stream(f"/files/{quote(file, safe='')}/content")

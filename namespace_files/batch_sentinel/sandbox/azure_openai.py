@@ -1,0 +1,30 @@
+"""Azure OpenAI's v1 API, for reading."""
+
+from batch_sentinel.sandbox.account import Routes
+from batch_sentinel.sandbox.batch import State
+from batch_sentinel.sandbox.openai import OpenAIAccount, OpenAIBatch
+from batch_sentinel.sandbox.wire import ApiError, Call, Json
+
+
+class AzureBatch(OpenAIBatch):
+    def render(self, state: State, base_url: str) -> Json:
+        batch = super().render(state, base_url) | {"endpoint": "/chat/completions"}
+        if state.status == "validating":
+            return batch | {"output_file_id": "", "error_file_id": ""}
+        return batch | {"in_progress_at": None} if state.status == "completed" else batch
+
+    def has_file(self, role: str, state: State) -> bool:
+        """A clean batch has an error file too, of no bytes."""
+        return super().has_file(role, state) or (role == "error" and state.status == "completed")
+
+
+class AzureAccount(OpenAIAccount):
+    batch_type = AzureBatch
+    base_path = "/openai/v1"
+
+    def _routes(self) -> Routes:
+        return self._reading_routes()
+
+    def _admit(self, call: Call) -> None:
+        if call.headers.get("api-key") != self.key and call.bearer != self.key:
+            raise ApiError(401, "Access denied due to invalid subscription key or wrong API endpoint.", "401")

@@ -1,0 +1,27 @@
+"""Groq's Batch API, for reading."""
+
+from batch_sentinel.sandbox.account import Routes
+from batch_sentinel.sandbox.batch import WINDOW_SECONDS, State
+from batch_sentinel.sandbox.openai import OpenAIAccount, OpenAIBatch
+from batch_sentinel.sandbox.wire import Call, Json, Reply
+
+
+class GroqBatch(OpenAIBatch):
+    default_model = "llama-3.1-8b-instant"
+
+    def render(self, state: State, base_url: str) -> Json:
+        batch = super().render(state, base_url)
+        del batch["model"]
+        return batch | {"completion_window": "7d", "expires_at": batch["created_at"] + 7 * WINDOW_SECONDS}
+
+
+class GroqAccount(OpenAIAccount):
+    batch_type = GroqBatch
+    base_path = "/openai/v1"
+
+    def _routes(self) -> Routes:
+        return self._reading_routes()
+
+    def _list(self, call: Call) -> Reply:
+        batches, cursor = self._by_token(call, "cursor", self.largest_page)
+        return Reply.json({"object": "list", "data": batches} | ({"paging": {"next_cursor": cursor}} if cursor else {}))
