@@ -5,6 +5,7 @@ import pytest
 import yaml
 
 from batch_sentinel.sandbox import Sandbox
+from batch_sentinel.sandbox.sandbox import DIALECTS
 from lab.engine import ENDED, VERSIONS, Engine
 from lab.installation import install
 from lab.processes import poll
@@ -30,8 +31,7 @@ def hooks():
 def installed_engine(request, tmp_path_factory, hooks):
     folder = tmp_path_factory.mktemp("kestra")
     secrets = {
-        "OPENAI_API_KEY": "sk-sandbox-openai-key",
-        "ANTHROPIC_API_KEY": "sk-sandbox-anthropic-key",
+        **{f"{provider.upper()}_API_KEY": f"sk-sandbox-{provider}-key" for provider in DIALECTS},
         "OPENAI_WEBHOOK_SECRET": SIGNING_KEY.decode(),
         "BATCH_SENTINEL_WEBHOOK_KEY": "a-long-random-text",
         "SLACK_WEBHOOK": hooks.slack.url,
