@@ -85,7 +85,8 @@ def run_cases(catalog: Catalog, name: str) -> Iterator[CaseResult]:
     path = catalog.path_of(name)
     cases = path.parent / "cases" / path.name
     if is_health(path.stem):
-        rules = health_rules(catalog.health_document(path))
+        # The shipped cases are about the shipped rules, which a user's file is free to change.
+        rules = health_rules((Catalog() if path in Catalog().files.values() else catalog).health_document(path))
         yield from (CaseResult(case.name, _try(_health_problem, rules, case)) for case in _read(cases, HealthCase))
     else:
         judge = catalog.judge(name)

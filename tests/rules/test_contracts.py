@@ -171,6 +171,11 @@ rules:
 """
 
 
+def test_a_users_health_file_does_not_fail_the_shipped_cases(tmp_path):
+    results = run_cases(Catalog(save(tmp_path, "acme.health", HEALTH)), "sentinel.health")
+    assert {result.problem for result in results} == {None}
+
+
 def test_a_users_health_file_adds_changes_and_removes_rules(world, tmp_path):
     save(tmp_path, "acme.health", HEALTH)
     for script in (Script(requests=6000), Script(ending="expired", unrun=5), Script(requests=0)):
