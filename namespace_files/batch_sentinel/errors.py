@@ -28,3 +28,5 @@ class ProviderError(BatchSentinelError):
         super().__init__(message)
         self.failure = failure
         self.retry_after = retry_after
+        # Of a refusal from the account's own origin.
+        self.http_status: int | None = None

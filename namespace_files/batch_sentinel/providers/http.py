@@ -95,13 +95,16 @@ class Connection:
     def _without_key(self, text: str) -> str:
         return text.replace(self._key, "[key]") if len(self._key) > 3 else text
 
+    def _is_own(self, url: httpx.URL) -> bool:
+        return _origin(url) == _origin(self._client.base_url)
+
     def _authorize(self, request: httpx.Request) -> None:
         """Runs for each hop of a redirect. httpx itself would take only Authorization off, and no other key header."""
         if self._client.base_url.scheme == "https" != request.url.scheme:
             raise ProviderError(Failure.UNREADABLE, "The reply redirects from https to plain http")
         for name, value in self._headers.items():
             request.headers.pop(name, None)
-            if _origin(request.url) == _origin(self._client.base_url):
+            if self._is_own(request.url):
                 request.headers[name] = value
 
     @contextmanager
@@ -111,7 +114,9 @@ class Connection:
             with self._client.stream(method, path, **options) as response:
                 # A 206 is part of a file, and would pass for the whole.
                 if response.status_code not in (200, 201):
-                    raise self._refusal(response)
+                    refusal = self._refusal(response)
+                    refusal.http_status = response.status_code if self._is_own(response.url) else None
+                    raise refusal
                 yield response
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
             cause = one_line(self._without_key(f"{type(error).__name__}: {error}"), 200).rstrip(".: ")
@@ -139,7 +144,7 @@ class Connection:
         status, body = response.status_code, self._read(response, _MAX_ERROR_BYTES).decode(errors="replace")
         said = one_line(self._without_key(_error_message(body))).rstrip(".")
         message = f"HTTP {status}: {said}" if said else f"HTTP {status}"
-        if _origin(response.url) != _origin(self._client.base_url):
+        if not self._is_own(response.url):
             moved = (
                 f"The call was redirected to {one_line(response.url.host, 80)}, which gets no key, and drew {message}"
             )
