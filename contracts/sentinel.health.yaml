@@ -28,7 +28,7 @@ rules:
     diagnose: true
     when:
       - {path: $observed.batch.lost_pct, operator: gte, expected: 100}
-      - {path: $observed.batch.state, operator: in, expected: [running, finalizing, completed]}
+      - {path: $observed.batch.failures_are_real, operator: eq, expected: true}
       - {path: $observed.batch.lost, operator: lt, expected: 5}
     message: "Its status is {status}, but {lost:count} of {total:count} requests failed."
     advice: "{next_step}"
@@ -40,7 +40,7 @@ rules:
     diagnose: true
     when:
       - {path: $observed.batch.lost, operator: gte, expected: 5}
-      - {path: $observed.batch.state, operator: in, expected: [running, finalizing, completed]}
+      - {path: $observed.batch.failures_are_real, operator: eq, expected: true}
       - {path: $observed.batch.lost_pct, operator: gte, expected: $input.critical_failed_request_pct}
     message: "Its status is {status}, and {lost:count} of {total:count} requests ({lost_pct:percent}) failed."
     advice: "{next_step}"
@@ -51,7 +51,7 @@ rules:
     diagnose: true
     when:
       - {path: $observed.batch.lost, operator: gte, expected: 5}
-      - {path: $observed.batch.state, operator: in, expected: [running, finalizing, completed]}
+      - {path: $observed.batch.failures_are_real, operator: eq, expected: true}
       - {path: $observed.batch.lost_pct, operator: gte, expected: $input.warning_failed_request_pct}
     message: "Its status is {status}, and {lost:count} of {total:count} requests ({lost_pct:percent}) failed."
     advice: "{next_step}"

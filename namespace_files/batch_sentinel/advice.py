@@ -20,7 +20,8 @@ def progress(batch: Batch) -> str:
         return "no request counts yet" if batch.state is State.VALIDATING or batch.total == 0 else "no request counts"
     if batch.succeeded is None:
         return f"{counted(batch.total, 'request')}, progress not reported"
-    return f"{batch.succeeded + (batch.failed or 0):,} of {counted(batch.total, 'request')} done"
+    failed = f", {batch.failed:,} of them failed" if batch.failed else ""
+    return f"{batch.succeeded + (batch.failed or 0):,} of {counted(batch.total, 'request')} done{failed}"
 
 
 def time_left(batch: Batch, now: float) -> str:

@@ -1,7 +1,7 @@
 """`check`, `verify` and `collect` as functions. The command line is these three with options."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -49,7 +49,8 @@ def check(
 ) -> Report:
     """One sentinel run. An account that cannot be read is a status; a wrong call raises UsageError."""
     settings = settings_file.load(_path(config), secrets)
-    if notify and not (settings.slack or settings.heartbeat or any(each.slack for each in settings.pipelines.values())):
+    has_slack = bool(settings.slack) or any(each.slack for each in settings.pipelines.values())
+    if notify and not (has_slack or settings.heartbeat):
         raise UsageError(
             "There is nobody to notify. Name a `slack` secret in the settings; without them, set SLACK_WEBHOOK."
         )
@@ -65,9 +66,11 @@ def check(
         run = sentinel.run(thresholds, account, stored.memories.get(name, EMPTY), stored.acknowledgements).noting(
             damage
         )
-        # Where there is no Slack, the caller's own output is the delivery.
-        run, delivered = _notify(sentinel, run) if notify else (run, settings.slack is None)
-        stored.memories[name] = run.memory_once_told if delivered else run.memory
+        if notify:
+            run, delivered = _notify(sentinel, run)
+            stored.memories[name] = run.memory(delivered=delivered)
+        else:  # Where there is no Slack, the caller's own output is the delivery.
+            stored.memories[name] = run.memory_of_a_silent_run() if has_slack else run.memory(delivered=True)
     return run.report
 
 
@@ -126,8 +129,7 @@ def collect(
     out: StrPath,
     account: str | None = None,
     requests: StrPath | None = None,
-    max_unusable_pct: float | str = 0,
-    accept: Iterable[str] | str = (),
+    inputs: Mapping[str, Any] | None = None,
     config: StrPath | None = None,
     secrets: Mapping[str, str] = os.environ,
     clock: Clock | None = None,
@@ -135,7 +137,7 @@ def collect(
 ) -> Collection:
     """Downloads and reconciles a batch that has ended, in any way. Raises ProviderError if it cannot be read."""
     batch_id, clock = read_batch_id(batch_id), clock or SystemClock()
-    tolerance = Tolerance.read(max_unusable_pct, accept)
+    tolerance = Tolerance.from_inputs(inputs or {})
     accounts = settings_file.load(_path(config), secrets).open_accounts(secrets, account)
     accounts = accounts if account else possible_owners(batch_id, accounts)
     require_a_key(accounts)

@@ -56,7 +56,9 @@ def test_an_old_xai_batch_stays_in_view_from_when_it_was_seen_to_end(world):
     assert world.check(state="state").status == "HEALTHY"
     batch.finish()
     assert [world.check(state="state").status for _ in range(2)] == ["CRITICAL"] * 2
-    world.clock.sleep(49 * HOUR)
+    world.clock.sleep(47 * HOUR)
+    assert world.check(state="state").status == "CRITICAL"
+    world.clock.sleep(2 * HOUR)
     assert world.check(state="state").status == "LOW_VOLUME"
 
 

@@ -143,6 +143,11 @@ def test_s15_a_cancelled_batch_is_counted_and_alerts_nobody(world, provider):
     assert (report.status, report.batches, report.failed_requests) == ("HEALTHY", 1, 0)
 
 
+def test_s15_errors_that_are_counted_apart_from_a_cancellation_still_count(world):
+    batch = world.anthropic.add(Script(requests=1000, failed=900, ending="cancelled", unrun=1))
+    assert found(world.check()) == ("CRITICAL", [(batch.id, "failed_requests_critical")])
+
+
 @pytest.mark.parametrize(("ending", "status"), [("failed", "CRITICAL"), ("completed", "UNREACHABLE")])
 def test_s16_page_three_fails_for_good(world, ending, status):
     for age in range(250):

@@ -176,7 +176,9 @@ def test_an_acknowledged_batch_leaves_the_status_and_the_pool(world):
 def test_an_open_batch_is_followed_by_id_once_the_listing_no_longer_reaches_it(world):
     old = world.openai.add(Script(age=HOUR, duration=None))
     hourly(world, 1)
-    world.clock.sleep(20 * 24 * HOUR)
+    for _ in range(20):
+        world.clock.sleep(24 * HOUR)
+        world.check(state="state.json")
     for age in range(100):
         world.openai.add(Script(age=15 * 24 * HOUR + age))
     assert world.check().findings == []
@@ -210,3 +212,47 @@ def test_the_heartbeat_is_called_after_each_run_that_judged_and_its_url_is_never
     assert [call.method for call in beat.calls] == ["GET", "GET"]
     beat.status = 404
     assert world.check(notify=True).notes == ["The heartbeat failed. The URL in BEAT answered HTTP 404."]
+
+
+@pytest.mark.parametrize("what_is_down", ["the provider", "Slack", "the sentinel"])
+def test_a_batch_that_died_during_an_outage_longer_than_the_lookback_is_still_told(world, what_is_down):
+    account = world.openai
+    hourly(world, 1, lookback_hours=2)
+    account.add(Script(id="batch_dead", age=-HOUR, duration=60, ending="failed"))
+    world.clock.sleep(2 * HOUR)
+    if what_is_down == "the provider":
+        account.fail(Fault(status=401), times=None)
+    world.slack.status = 500 if what_is_down == "Slack" else 200
+    hourly(world, 0 if what_is_down == "the sentinel" else 2, lookback_hours=2)
+    world.clock.sleep(6 * HOUR)
+    world.slack.status = 200
+    account.faults.clear()
+    sent = hourly(world, 2, lookback_hours=2)
+    assert list(sent) == [0]
+    assert "CRITICAL: batch_dead" in sent[0]
+    assert world.check(state="state.json", lookback_hours=2).status == "LOW_VOLUME"
+
+
+def test_new_failures_under_an_open_pool_alert_bring_a_reminder(world):
+    def add():
+        world.openai.add(Script(failed=4))
+
+    add()
+    assert titles(hourly(world, 46, {1: add, 31: add})) == {
+        0: "CRITICAL: 1 new",
+        12: "CRITICAL: 1 still open",
+        31: "CRITICAL: 1 still open",
+    }
+
+
+def test_a_good_batch_that_leaves_the_pool_pages_nobody(world):
+    world.openai.add(Script(requests=1000, age=47 * HOUR))
+    world.openai.add(Script(requests=5, failed=1, age=40 * HOUR))
+    assert hourly(world, 4) == {}
+    assert world.check().status == "CRITICAL"
+
+
+@pytest.mark.parametrize("phase", ["cancelling", "cancelled"])
+def test_cancelling_a_failing_batch_is_no_recovery(world, phase):
+    batch = world.openai.add(Script(requests=1000, duration=None, progress=(0, 900)))
+    assert titles(hourly(world, 2, {1: lambda: batch.patch.update(status=phase)})) == {0: "CRITICAL: 1 new"}

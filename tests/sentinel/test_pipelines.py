@@ -109,3 +109,25 @@ def test_a_pipelines_own_slack(world, script, team_status, to_team, to_main):
     for _ in range(2):
         world.check(state="state.json", notify=True)
     assert (len(team.messages), len(world.slack.messages)) == (to_team, to_main)
+
+
+def test_with_no_other_slack_a_pipelines_alert_waits_for_its_own(world):
+    team = world.sandbox.receiver("team")
+    team.status, world.secrets["TEAM_SLACK"] = 500, team.url
+    world.openai.add(nightly(ending="failed"))
+    world.configure(slack=None, pipelines={"nightly": {"match": NIGHTLY, "slack": {"secret": "TEAM_SLACK"}}})
+    world.check(state="state.json")
+    world.check(state="state.json", notify=True)
+    team.status = 200
+    for _ in range(2):
+        world.check(state="state.json", notify=True)
+    assert len(team.messages) == 1
+
+
+def test_an_experiment_does_not_stand_in_for_a_job_and_a_batch_of_no_size_yet_does(world):
+    job = {"match": {"endpoint": "/v1/chat/completions", "min_requests": 5}, "expected_every_hours": 26}
+    world.configure(pipelines={"trials": {"match": {"metadata": {"trial": "*"}}, "ignore": True}, "job": job})
+    world.openai.add(Script(metadata={"trial": "1"}))
+    assert [finding.rule for finding in world.check().findings] == ["pipeline_silent"]
+    world.openai.add(Script(phase="validating", duration=None))
+    assert world.check().findings == []

@@ -4,7 +4,7 @@ import hashlib
 
 from .. import advice
 from ..notify.message import Item, Message
-from .memory import News, Recovery
+from .news import News, Recovery
 from .report import Finding, Subject, worst
 
 RECOVERED = "RECOVERED"

@@ -15,7 +15,7 @@ from ..thresholds import Thresholds
 from ..times import HOUR, iso
 from . import blind_spots
 from .facts import batch_facts, batch_words, pipeline_facts, pool_facts
-from .pipelines import matches, pipeline_of
+from .pipelines import counts_as, pipeline_of
 from .report import AccountReport, Finding, Report, Status, Subject, worst
 from .survey import View
 
@@ -28,6 +28,8 @@ class Standards:
     thresholds: Thresholds
     pipelines: Mapping[str, Pipeline] = field(default_factory=dict)
     acknowledged: Collection[str] = ()
+    # By account. A batch that ended since then is in view even beyond the lookback: nobody has heard of it yet.
+    told_until: Mapping[str, float] = field(default_factory=dict)
 
 
 class Assessment:
@@ -46,6 +48,9 @@ class Assessment:
         self.clear: dict[Subject, Batch | str] = {}
         # The batch behind each finding that wants its commonest error looked up.
         self.to_diagnose: dict[Finding, Batch] = {}
+        # The pooled batches with failures: by account, and for each finding on a pool's failures.
+        self.failing: dict[str, set[str]] = defaultdict(set)
+        self.blamed: dict[Finding, set[str]] = {}
         self._in_view: dict[str, list[Batch]] = {}
         self._pooled: list[Batch] = []
         self._muted = {"acknowledged": 0, "ignored": 0}
@@ -88,7 +93,8 @@ class Assessment:
         name, standards = view.account.name, self._standards
         self.findings += (each for each in blind_spots.findings(view) if each.batch_id not in standards.acknowledged)
         self.clear |= blind_spots.clear(view)
-        self._in_view[name] = [batch for batch in view.batches if self._is_in_view(batch)]
+        since = min(self._since, standards.told_until.get(name, self._since))
+        self._in_view[name] = [batch for batch in view.batches if not batch.ended or batch.latest_end >= since]
         pools: dict[str | None, list[Batch]] = defaultdict(list)
         spoken: dict[str | None, list[HealthRule]] = defaultdict(list)
         for batch in self._in_view[name]:
@@ -106,13 +112,11 @@ class Assessment:
             self._pooled += batches
             self._judge_pool(view, pipeline, batches, spoken[pipeline])
 
-    def _is_in_view(self, batch: Batch) -> bool:
-        return not batch.ended or batch.latest_end >= self._since
-
     def _judge_batch(self, account: str, pipeline: str | None, batch: Batch) -> list[HealthRule]:
         facts = batch_facts(batch, account, pipeline, self._unmoved_since.get((account, batch.id)), self._now)
         fired = list(self._standards.rules.fired("batch", facts, self._inputs[pipeline]))
-        if not fired:
+        # Giving up on a batch is no recovery.
+        if not fired and batch.state not in (State.CANCELLING, State.CANCELLED):
             self.clear[Subject("batch", account, batch.id)] = batch
         for rule in fired:
             words = facts | batch_words(batch, self._now)
@@ -124,6 +128,8 @@ class Assessment:
     def _judge_pool(self, view: View, pipeline: str | None, batches: list[Batch], spoken: list[HealthRule]) -> None:
         facts, account = pool_facts(batches), view.account.name
         fired = list(self._standards.rules.fired("pool", facts, self._inputs[pipeline]))
+        failing = {batch.id for batch in batches if batch.lost}
+        self.failing[account] |= failing
         # Failures that merely left the lookback are no recovery.
         if not fired and facts["lost"] and not view.problem:
             self.clear[Subject("pool", account, pipeline)] = fill(
@@ -135,7 +141,9 @@ class Assessment:
             )
             if rule.group is None or not any(told):
                 most_lost = max(batches, key=lambda batch: batch.lost or 0)
-                self._note(rule, facts, account, pipeline, command=advice.command(account, most_lost))
+                finding = self._note(rule, facts, account, pipeline, command=advice.command(account, most_lost))
+                if failing and any(check.facts_read("pool") & {"lost", "lost_pct"} for check in rule.when):
+                    self.blamed[finding] = failing
 
     def _judge_pipelines(self) -> None:
         for name, pipeline in self._standards.pipelines.items():
@@ -153,7 +161,11 @@ class Assessment:
 
     def _batches_of(self, pipeline: Pipeline) -> Iterator[Batch]:
         for view in self._views:
-            yield from (batch for batch in view.batches if matches(pipeline.match, batch, view.account.name))
+            yield from (
+                batch
+                for batch in view.batches
+                if counts_as(pipeline, batch, view.account.name, self._standards.pipelines)
+            )
 
     def _note(
         self,

@@ -11,6 +11,7 @@ from ..thresholds import Thresholds
 from ..times import HOUR, span
 
 _NAMED_IN_A_POOL = 3
+_RAN = (State.RUNNING, State.FINALIZING, State.COMPLETED)
 
 
 def batch_facts(
@@ -24,6 +25,8 @@ def batch_facts(
         account=account,
         pipeline=pipeline,
         counts_known=batch.unanswered is not None,
+        # Requests that a cancellation stopped may be among the failed, unless the provider counts them apart.
+        failures_are_real=batch.state in _RAN or (batch.state is State.CANCELLED and batch.cancelled is not None),
         lost_pct=_share(batch.lost, batch.total),
         seconds_old=max(now - batch.created_at, 0),
         seconds_in_phase=since(batch.phase_since),

@@ -1,21 +1,18 @@
-"""What earlier runs told people and saw running, and so what is news now. Pure."""
+"""What earlier runs told people, and saw running."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
-from .. import advice
 from ..providers.batch import Batch
-from .assessment import Assessment
+from ..times import DAY
 from .endings import Ending
-from .report import Finding, Scope, Status, Subject
+from .report import Scope, Status, Subject
 from .survey import View
 
-# An hourly run can start a little early or late, and a reminder should not slip by an hour for that.
-_SCHEDULE_SLACK_SECONDS = 120
+_LONGEST_CATCH_UP = 30 * DAY
 
 
 class Alert(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -40,11 +37,19 @@ class OpenBatch(msgspec.Struct, frozen=True, omit_defaults=True):
     done_since: float | None = None
 
 
+class Bookmark(msgspec.Struct, frozen=True):
+    """How far an account has been seen whole, and all news of it told."""
+
+    at: float
+    failing: list[str] = []  # The batches whose failures have been weighed in a pool.
+
+
 class Memory(msgspec.Struct, frozen=True):
     version: Literal[1]
     alerts: list[Alert] = []
     open: dict[str, dict[str, OpenBatch]] = {}  # By account, then id.
     endings: dict[str, dict[str, Ending]] = {}  # Likewise.
+    bookmarks: dict[str, Bookmark] = {}
 
     @property
     def unmoved_since(self) -> dict[tuple[str, str], float]:
@@ -59,38 +64,11 @@ class Memory(msgspec.Struct, frozen=True):
 EMPTY = Memory(1)
 
 
-@dataclass(frozen=True)
-class Recovery:
-    subject: Subject
-    pipeline: str | None
-    rules: list[str]
-    whose: str
-    message: str
-
-
-@dataclass(frozen=True)
-class News:
-    new: list[Finding] = field(default_factory=list)
-    reminders: list[Finding] = field(default_factory=list)
-    recoveries: list[Recovery] = field(default_factory=list)
-
-    def __bool__(self) -> bool:
-        return bool(self.new or self.reminders or self.recoveries)
-
-    def only(self, keep: Callable[[Finding | Recovery], bool]) -> "News":
-        return News(
-            list(filter(keep, self.new)), list(filter(keep, self.reminders)), list(filter(keep, self.recoveries))
-        )
-
-    def of_pipeline(self, name: str) -> "News":
-        return self.only(lambda each: each.pipeline == name)
-
-    def without(self, other: "News") -> "News":
-        return self.only(lambda each: each not in (*other.new, *other.reminders, *other.recoveries))
-
-
-def _key(alert: Alert | Finding) -> tuple[Subject, str, Status]:
-    return alert.subject, alert.rule, alert.severity
+def with_bookmarks(memory: Memory, accounts: Iterable[str], since: float) -> Memory:
+    """An account that was never judged starts at `since`."""
+    earliest = since - _LONGEST_CATCH_UP
+    marks = {name: memory.bookmarks.get(name, Bookmark(since)) for name in accounts}
+    return replace(memory, bookmarks={name: replace(mark, at=max(mark.at, earliest)) for name, mark in marks.items()})
 
 
 def with_open_batches(memory: Memory, views: Sequence[View], forget_before: float, now: float) -> Memory:
@@ -114,49 +92,3 @@ def _progress(batch: Batch, before: OpenBatch | None, now: float) -> OpenBatch:
     if not done:
         return OpenBatch(now)
     return OpenBatch(now, done, before.done_since if before and before.done == done else now)
-
-
-def compare(memory: Memory, assessment: Assessment, remind_after: float, now: float) -> tuple[News, Memory]:
-    """The news, and the memory for as long as none of it has been delivered."""
-    told, findings = {_key(alert): alert for alert in memory.alerts}, assessment.findings
-    current = {_key(finding) for finding in findings}
-    due = now - remind_after + _SCHEDULE_SLACK_SECONDS
-    recovered: dict[Subject, list[Alert]] = {}
-    kept = []
-    for alert in memory.alerts:
-        if _key(alert) not in current and alert.subject in assessment.clear:
-            recovered.setdefault(alert.subject, []).append(alert)
-        elif _key(alert) not in current and not assessment.is_hidden(alert.subject):
-            continue  # It left the lookback, was acknowledged, or gave way to another finding.
-        kept.append(alert)
-    news = News(
-        [finding for finding in findings if _key(finding) not in told],
-        [
-            finding
-            for finding in findings
-            if finding.open and _key(finding) in told and told[_key(finding)].told_at <= due
-        ],
-        [_recovery(alerts, assessment.clear[subject], now) for subject, alerts in recovered.items()],
-    )
-    return news, replace(memory, alerts=kept)
-
-
-def _recovery(alerts: list[Alert], seen: Batch | str, now: float) -> Recovery:
-    alert, batch = alerts[0], seen if isinstance(seen, Batch) else None
-    whose = advice.whose(alert.account, batch, alert.pipeline)
-    message = advice.outcome(batch, now) if batch else str(seen)
-    return Recovery(alert.subject, alert.pipeline, [each.rule for each in alerts], whose, message)
-
-
-def after_telling(memory: Memory, news: News, now: float) -> Memory:
-    recovered = {recovery.subject for recovery in news.recoveries}
-    alerts = {_key(alert): alert for alert in memory.alerts if alert.subject not in recovered}
-    for finding in (*news.new, *news.reminders):
-        alerts[_key(finding)] = Alert(
-            **finding.subject._asdict(),
-            pipeline=finding.pipeline,
-            rule=finding.rule,
-            severity=finding.severity,
-            told_at=now,
-        )
-    return replace(memory, alerts=list(alerts.values()))

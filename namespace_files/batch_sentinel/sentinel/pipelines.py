@@ -3,16 +3,26 @@
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 
+from msgspec.structs import replace
+
 from ..providers.batch import Batch, canonical_endpoint
 from ..settings import Match, Pipeline
 
 
 def pipeline_of(batch: Batch, account: str, pipelines: Mapping[str, Pipeline]) -> str | None:
     """The first in the settings that matches."""
-    return next((name for name, pipeline in pipelines.items() if matches(pipeline.match, batch, account)), None)
+    return next((name for name, pipeline in pipelines.items() if _matches(pipeline.match, batch, account)), None)
 
 
-def matches(match: Match, batch: Batch, account: str) -> bool:
+def counts_as(expected: Pipeline, batch: Batch, account: str, pipelines: Mapping[str, Pipeline]) -> bool:
+    """Whether the batch shows that an expected job has submitted. An experiment does not; one of no size yet may."""
+    own = pipeline_of(batch, account, pipelines)
+    sizeless = not batch.total and not batch.ended
+    match = replace(expected.match, min_requests=None, max_requests=None) if sizeless else expected.match
+    return not (own and pipelines[own].ignore) and _matches(match, batch, account)
+
+
+def _matches(match: Match, batch: Batch, account: str) -> bool:
     """What the batch does not show matches nothing, so no batch gets milder limits by mistake."""
     # Until a batch has passed validation its total is 0, which is no size.
     size = batch.total or None

@@ -87,6 +87,10 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     # What went wrong beside the judging, such as a message that was not delivered.
     notes: list[str] = []
 
+    def __bool__(self) -> bool:
+        """So that `if check()` gates as it reads."""
+        return self.status in (Status.HEALTHY, Status.LOW_VOLUME)
+
     @property
     def headline(self) -> str:
         if not self.batches and not any(account.whole for account in self.accounts):

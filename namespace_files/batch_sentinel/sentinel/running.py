@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from dataclasses import replace as changed
 
 from msgspec.structs import replace
 
@@ -18,7 +19,8 @@ from . import announcing
 from .acknowledgements import Acknowledgements
 from .assessment import Assessment, Standards
 from .facts import health_rules
-from .memory import Memory, News, Recovery, after_telling, compare, with_open_batches
+from .memory import Bookmark, Memory, with_bookmarks, with_open_batches
+from .news import News, Recovery, after_telling, compare, next_bookmarks
 from .report import Finding, Report
 from .survey import REACH_BEYOND_LOOKBACK, diagnose, survey
 from .threads import side_by_side
@@ -30,19 +32,27 @@ _DIAGNOSIS_SECONDS = MINUTE
 class Run:
     report: Report
     news: News  # What has yet to be told.
-    memory: Memory  # To keep if that is not delivered.
     at: float
+    before: Memory  # With all of this run but the telling of that news.
+    bookmarks: Mapping[str, Bookmark]
+    # Those whose own Slack did not take their news, where there is no other to stand in.
+    unreached_pipelines: tuple[str, ...] = ()
 
     def message(self, link: str | None = None) -> Message:
         return announcing.message(self.news, link)
 
-    @property
-    def memory_once_told(self) -> Memory:
-        return after_telling(self.memory, self.news, self.at)
+    def memory(self, *, delivered: bool) -> Memory:
+        """What to keep, by whether the run's message got through."""
+        untold = self.news.of_pipelines(*self.unreached_pipelines) if delivered else self.news
+        return after_telling(self.before, self.news.without(untold), untold, self.bookmarks, self.at)
+
+    def memory_of_a_silent_run(self) -> Memory:
+        """Nothing was sent, and nothing is owed either: a batch leaves the view at the end of the lookback."""
+        moved = {name: replace(mark, at=self.bookmarks[name].at) for name, mark in self.before.bookmarks.items()}
+        return replace(self.before, bookmarks=moved)
 
     def noting(self, *notes: str | None) -> "Run":
-        report = replace(self.report, notes=[*self.report.notes, *filter(None, notes)])
-        return Run(report, self.news, self.memory, self.at)
+        return changed(self, report=replace(self.report, notes=[*self.report.notes, *filter(None, notes)]))
 
 
 @dataclass(frozen=True)
@@ -70,22 +80,30 @@ class Sentinel:
         }
         rules, started = health_rules(self.catalog.health_document()), self.clock.now()
         lookback = thresholds.lookback_hours * HOUR
-        reach = max([lookback, *((each.expected_every_hours or 0) * HOUR for each in pipelines.values())])
+        expected = max((each.expected_every_hours or 0 for each in pipelines.values()), default=0) * HOUR
+        memory = with_bookmarks(memory, (each.name for each in accounts), started - lookback)
+        told_until = {name: bookmark.at for name, bookmark in memory.bookmarks.items()}
+        since = min(started - lookback, *told_until.values())
         views = survey(
             accounts,
             self.clock,
-            since=started - lookback,
-            back_to=started - reach - REACH_BEYOND_LOOKBACK,
+            since=since,
+            back_to=min(since, started - expected) - REACH_BEYOND_LOOKBACK,
             follow=memory.open,
             endings=memory.endings,
         )
         # Judged as of the start: a batch read then must not be found overdue by a clock read minutes later.
         memory = with_open_batches(memory, views, started - lookback, started)
         standards = Standards(
-            rules=rules, thresholds=thresholds, pipelines=pipelines, acknowledged=acknowledgements.in_force(started)
+            rules=rules,
+            thresholds=thresholds,
+            pipelines=pipelines,
+            acknowledged=acknowledgements.in_force(started),
+            told_until=told_until,
         )
         assessment = Assessment(views, standards, memory.unmoved_since, started)
         news, memory = compare(memory, assessment, settings.remind_every_hours * HOUR, started)
+        bookmarks = next_bookmarks(memory, views, assessment, news, started)
         fuller = self._diagnosed(assessment, news, accounts)
         new, reminders = ([fuller.get(each, each) for each in part] for part in (news.new, news.reminders))
         news = News(new, reminders, news.recoveries)
@@ -94,16 +112,22 @@ class Sentinel:
             findings=[fuller.get(finding, finding) for finding in assessment.findings],
             news={"new": len(news.new), "reminders": len(news.reminders), "recovered": len(news.recoveries)},
         )
-        return Run(report, news, memory, started)
+        return Run(report, news, started, memory, bookmarks)
 
     def tell_pipelines(self, run: Run, link: str | None = None) -> Run:
         """Posts to the pipelines that have a Slack of their own. What pages, or did not get through, stays news."""
         for name, pipeline in self.settings.pipelines.items():
-            if pipeline.slack and (own := run.news.of_pipeline(name)):
-                problem = self.post(pipeline.slack.secret, announcing.message(own, link))
-                done = News() if problem else own.only(lambda each: isinstance(each, Recovery) or not each.pages)
-                run = Run(run.report, run.news.without(done), after_telling(run.memory, done, run.at), run.at)
-                run = run.noting(problem and f"The message for the pipeline {name} was not delivered. {problem}")
+            if not (pipeline.slack and (own := run.news.of_pipelines(name))):
+                continue
+            if problem := self.post(pipeline.slack.secret, announcing.message(own, link)):
+                unreached = run.unreached_pipelines if self.settings.slack else (*run.unreached_pipelines, name)
+                run = changed(run, unreached_pipelines=unreached)
+                run = run.noting(f"The message for the pipeline {name} was not delivered. {problem}")
+            else:
+                done = own.only(lambda each: isinstance(each, Recovery) or not each.pages)
+                run = changed(
+                    run, news=run.news.without(done), before=after_telling(run.before, done, News(), {}, run.at)
+                )
         return run
 
     def post(self, secret_name: str, message: Message) -> str | None:

@@ -7,7 +7,6 @@ import msgspec
 from ..sentinel import announcing
 from ..sentinel.acknowledgements import NONE, Acknowledgements, read_batch_ids
 from ..sentinel.memory import EMPTY, Memory
-from ..sentinel.report import Status
 from ..sentinel.running import Sentinel
 from ..thresholds import Thresholds
 from ..times import iso, parse_duration
@@ -37,13 +36,13 @@ def judge(job: Job) -> Outputs:
         counter(name, getattr(report, name))
     counter("findings", len(report.findings))
     # Files, since the memory grows with the open batches.
-    Path("memory.json").write_text(as_json(run.memory))
-    Path("memory-once-told.json").write_text(as_json(run.memory_once_told))
-    calm = report.status in (Status.HEALTHY, Status.LOW_VOLUME)
+    Path("memory.json").write_text(as_json(run.memory(delivered=False)))
+    Path("memory-once-told.json").write_text(as_json(run.memory(delivered=True)))
     summary = msgspec.structs.replace(report, findings=report.findings[:_FINDINGS_IN_SUMMARY])
     return {
         "status": report.status,
-        "news": message.severity if run.news else report.status if calm else ALREADY_TOLD,
+        "news": message.severity if run.news else report.status if report else ALREADY_TOLD,
+        "has_news": bool(run.news),
         "headline": report.headline,
         "summary": as_json(msgspec.to_builtins(summary) | {"finding_count": len(report.findings)}),
         "has_slack": job.settings.slack is not None,
