@@ -62,7 +62,8 @@ def test_ctrl_c_between_the_renames_waits_for_the_whole_set(desk, earlier, monke
 
 
 @pytest.mark.usefixtures("earlier")
-def test_out_may_hold_the_request_file(desk):
+def test_out_may_hold_the_request_file_if_it_holds_no_answers(desk):
+    (desk.out / "usable.jsonl").write_bytes(b"")
     summary = reconcile(
         FORMAT, [desk.file("later", [http_failure("b")])], requests=desk.out / "retry.jsonl", out=desk.out
     )

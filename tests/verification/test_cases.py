@@ -31,7 +31,7 @@ def test_a_verdict_explains_itself_and_lists_what_it_did_not_check(world):
     assert rows["batch_status_completed"] == ("true", "completed", "eq", "completed")
     assert rows["batch_created_in_window"][::3] == ("not_checked", None)
     assert {"batch_input_file_matches", "batch_predates_operation"} < set(verdict.not_checked)
-    assert "observed 10, eq 11" in verdict.message
+    assert "observed 10, expected 11" in verdict.message
     assert "would have passed" not in verdict.next_step
     assert not verdict
 

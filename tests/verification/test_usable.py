@@ -1,10 +1,11 @@
 """The usable level and `collect`: tolerance, and downloads that go wrong."""
 
+import json
 from pathlib import Path
 
 import pytest
 
-from batch_sentinel import ProviderError
+from batch_sentinel import ProviderError, UsageError
 from batch_sentinel.sandbox import Fault, Script
 
 RESULTS = "output.*/content|results"
@@ -142,9 +143,74 @@ def test_collect_yields_the_finished_part_of_a_batch_that_was_cut_short(world, p
     collection = world.collect(batch, requests="requests.jsonl")
     assert (bool(collection), collection.counts["usable"], collection.counts[ending]) == (False, 6, 4)
     assert files()["retry.jsonl"].splitlines() == batch.request_lines().splitlines()[6:]
-    assert world.collect(batch, max_unusable_pct=40)
+    assert world.collect(batch, inputs={"max_unusable_pct": 40})
 
 
 def test_collect_does_not_wait(world):
     with pytest.raises(ProviderError, match="has not ended: it is in_progress"):
         world.collect(world.openai.add(Script(duration=None)))
+
+
+def test_a_request_file_that_covers_half_the_batch_does_not_hide_the_other_half(world, provider):
+    batch = world.account(provider).add(Script(answers={"missing": 5}))
+    Path("requests.jsonl").write_bytes(b"".join(batch.request_lines().splitlines(keepends=True)[5:]))
+    verdict = world.verify(batch, requests="requests.jsonl", inputs={"request_count": 10})
+    assert (verdict.verdict, verdict.counts["usable"], verdict.counts["missing"]) == ("FAILED", 5, 5)
+    assert "The provider counts 5 more than the request file has" in verdict.message
+    assert not world.collect(batch, requests="requests.jsonl")
+
+
+def test_a_retry_round_does_not_replace_the_answers_of_the_first(world):
+    first = world.openai.add(Script(failed=2, error_code="server_error"))
+    assert world.collect(first).batch_id == first.id
+    earlier = files()
+    with pytest.raises(UsageError, match="a folder of its own"):
+        world.collect(world.openai.add(Script(requests=2)), requests="out/retry.jsonl")
+    assert files() == earlier
+
+
+def test_a_result_file_that_is_not_jsonl_makes_no_request_missing(world):
+    batch = world.openai.add()
+    batch.results = json.dumps([json.loads(line) for line in batch.results.splitlines()]).encode()
+    verdict = world.verify(batch, out="out")
+    assert (verdict.verdict, files()) == ("UNVERIFIABLE", {})
+    assert "No line of output.jsonl is a JSON object" in verdict.message
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        Script(failed=10, error_message="Invalid prompt: Patient Jane Roe was flagged"),
+        Script(ending="failed", error_message='Could not parse: {"content": "Patient Jane Roe'),
+    ],
+)
+def test_a_prompt_in_a_providers_error_reaches_neither_slack_nor_a_receipt(world, provider, script):
+    batch = world.account(provider).add(script)
+    world.check(notify=True)
+    for level in ("succeeded", "usable"):
+        verdict = world.verify(batch, contract=level, receipt="receipt.json")
+        assert "Jane" not in repr([verdict, world.slack.messages]) + Path("receipt.json").read_text()
+
+
+FUNCTION = {"type": "function", "function": {"name": "extract", "parameters": {"type": "object"}}}
+TOOL = {"name": "extract", "input_schema": {"type": "object"}}
+
+
+@pytest.mark.parametrize(
+    ("provider", "parameters", "outcome"),
+    [
+        ("openai", {"tools": [FUNCTION], "tool_choice": "required"}, "off_schema"),
+        ("openai", {"tools": [FUNCTION], "tool_choice": FUNCTION}, "off_schema"),
+        ("openai", {"tools": [FUNCTION], "tool_choice": "auto"}, "usable"),
+        ("openai", {"tools": [FUNCTION, {"type": "web_search"}], "tool_choice": "required"}, "usable"),
+        ("anthropic", {"tools": [TOOL], "tool_choice": {"type": "tool", "name": "extract"}}, "off_schema"),
+        ("anthropic", {"tools": [TOOL], "tool_choice": {"type": "auto"}}, "usable"),
+        ("anthropic", {"tools": [{"name": "web_search"}], "tool_choice": {"type": "any"}}, "usable"),
+    ],
+)
+def test_text_is_no_answer_where_a_tool_call_was_forced(world, provider, parameters, outcome):
+    batch = world.account(provider).add(Script(requests=1))
+    request = json.loads(batch.request_lines())
+    request["body" if provider == "openai" else "params"] |= parameters
+    Path("requests.jsonl").write_text(json.dumps(request))
+    assert world.collect(batch, requests="requests.jsonl").counts[outcome] == 1

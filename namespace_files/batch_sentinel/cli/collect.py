@@ -21,7 +21,6 @@ def collect(out: Path, inputs: tuple[str, ...], as_json: bool, **arguments: Any)
 
     Exits 0 if they are usable within the tolerance, 2 if not, and 3 if they could not be read.
     """
-    arguments |= options.read_pairs(inputs, options.TOLERANCE_INPUTS)
     with progress_bars() as progress:
-        collection = api.collect(out=out, progress=progress, **arguments)
+        collection = api.collect(out=out, inputs=options.read_pairs(inputs), progress=progress, **arguments)
     return show_collection(collection, out, as_json=as_json)

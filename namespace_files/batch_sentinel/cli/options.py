@@ -1,19 +1,17 @@
 """Options that several commands share, and the one JSON document."""
 
 import json
-from collections.abc import Collection
 from pathlib import Path
 
 import click
 import msgspec
 
 from ..errors import UsageError
-from ..text import choose_from, one_line
+from ..text import one_line
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
-TOLERANCE_INPUTS = ("max_unusable_pct", "accept")
 
 config = click.option("--config", type=FILE, help="The settings file.  [default: batch-sentinel.yaml, if it is here]")
 account = click.option("--account", metavar="NAME", help="Use this account only.")
@@ -27,7 +25,7 @@ tolerance = click.option(
 )
 
 
-def read_pairs(pairs: tuple[str, ...], known: Collection[str] | None = None) -> dict[str, str]:
+def read_pairs(pairs: tuple[str, ...]) -> dict[str, str]:
     values: dict[str, str] = {}
     for pair in pairs:
         name, equals, value = pair.partition("=")
@@ -35,8 +33,6 @@ def read_pairs(pairs: tuple[str, ...], known: Collection[str] | None = None) -> 
             raise UsageError(f"--input takes NAME=VALUE, not '{one_line(pair, 60)}'.")
         if name in values:
             raise UsageError(f"The input {name} is given twice. Give it once; a list has commas between its items.")
-        if known is not None and name not in known:
-            raise UsageError(f"There is no input '{one_line(name, 60)}'. {choose_from(name, known)}")
         values[name] = value
     return values
 

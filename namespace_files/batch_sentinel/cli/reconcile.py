@@ -37,7 +37,7 @@ def reconcile(
 
     Exits 0 if they are usable within the tolerance, 2 if not, and 3 if they could not be read.
     """
-    tolerance, files = Tolerance.read(**options.read_pairs(inputs, options.TOLERANCE_INPUTS)), [*results, *more_results]
+    tolerance, files = Tolerance.from_inputs(options.read_pairs(inputs)), [*results, *more_results]
     if len({path.resolve() for path in (requests, *files)}) <= len(files):
         raise UsageError("One file is given twice. Give the request file and each result file once.")
     formats = [each.line_format for name, each in PROVIDERS.items() if provider in (None, name)]

@@ -11,7 +11,7 @@ from batch_sentinel.lines.decoding import ABSENT, ANY_JSON, decode
 from batch_sentinel.lines.failures import CANCELLED, EXPIRED, failure
 from batch_sentinel.lines.flaws import EMPTY, REFUSED, TRUNCATED, UNFINISHED, off_schema, unknown_ending, worst
 from batch_sentinel.lines.format import PLAIN, UNKNOWN_SHAPE, Expectation, Flaw, LineFormat, Reading
-from batch_sentinel.lines.schemas import check_text, check_tool_call, expecting, member
+from batch_sentinel.lines.schemas import check_answer, check_tool_call, expecting, member
 
 _STOP_REASONS: dict[str | None, Flaw | None] = {
     "end_turn": None,
@@ -30,6 +30,7 @@ class _Parameters(Struct, gc=False):
     output_config: Raw = ABSENT
     output_format: Raw = ABSENT  # the same format, as the beta named it
     tools: Raw = ABSENT
+    tool_choice: Raw = ABSENT
 
 
 class _Request(Struct, gc=False):
@@ -91,18 +92,22 @@ def _read_request(line: bytes) -> tuple[str, Expectation]:
     request = _decode_request(line)
     params = request.params
     if params.output_config or params.output_format or params.tools:
-        expected = _expectation(bytes(params.output_config), bytes(params.output_format), bytes(params.tools))
+        expected = _expectation(
+            *map(bytes, (params.output_config, params.output_format, params.tools, params.tool_choice))
+        )
         return request.custom_id, expected
     return request.custom_id, PLAIN
 
 
 @lru_cache(maxsize=256)
 def _expectation(*parameters: bytes) -> Expectation:
-    output_config, output_format, tools = (decode(ANY_JSON, each or b"null") for each in parameters)
-    return expecting(
-        member(member(output_config, "format") or output_format, "schema"),
-        ((member(tool, "name"), member(tool, "input_schema")) for tool in (tools if isinstance(tools, list) else ())),
+    output_config, output_format, tools, choice = (decode(ANY_JSON, each or b"null") for each in parameters)
+    schemas = (
+        [(member(tool, "name"), member(tool, "input_schema")) for tool in tools] if isinstance(tools, list) else []
     )
+    # A tool that the provider runs itself has no schema, and its call is followed by text.
+    forced = member(choice, "type") in ("any", "tool") and bool(schemas) and all(schema for _, schema in schemas)
+    return expecting(member(member(output_config, "format") or output_format, "schema"), schemas, needs_call=forced)
 
 
 def _read_result(text: bytes, expectations: Mapping[str, Expectation]) -> Reading:
@@ -141,7 +146,7 @@ def _judge(message: _Message, expected: Expectation) -> Flaw | None:
             answered, text = answered or not text.isspace(), ""
     if not answered and (not text or text.isspace()):
         return EMPTY
-    return check_text(expected.schema, text) if expected.schema else None
+    return None if expected is PLAIN else check_answer(expected, text)
 
 
 def _judge_calls(message: _Message, expected: Expectation) -> Flaw | None:

@@ -43,6 +43,7 @@ class Expectation(Struct, frozen=True, gc=False):
 
     schema: bytes | None = None
     tool_schemas: tuple[tuple[str, bytes], ...] = ()
+    needs_call: bool = False  # the request forces a tool call
     checkable: bool = True
     vectors: int | None = None
     dimension: int | None = None

@@ -20,6 +20,7 @@ class _Parameters(Struct, gc=False):
     response_format: Raw = ABSENT
     text: Raw = ABSENT
     tools: Raw = ABSENT
+    tool_choice: Raw = ABSENT
     input: Raw = ABSENT
     dimensions: Raw = ABSENT
 
@@ -31,7 +32,7 @@ class _Request(Struct, gc=False):
 
 
 class _Response(Struct, gc=False):
-    status_code: int | None = None
+    status_code: int | float | None = None  # 200.0 once pandas has had the file
     body: Body | str | None = None  # OGX sends it as JSON text
 
 
@@ -67,13 +68,15 @@ def _read_request(line: bytes) -> tuple[str, Expectation]:
     if body.input and request.url.endswith("embeddings"):
         return request.custom_id, expecting_vectors(body.input, body.dimensions)
     if body.response_format or body.text or body.tools:
-        return request.custom_id, _expectation(bytes(body.response_format), bytes(body.text), bytes(body.tools))
+        return request.custom_id, _expectation(
+            *map(bytes, (body.response_format, body.text, body.tools, body.tool_choice))
+        )
     return request.custom_id, PLAIN
 
 
 @lru_cache(maxsize=256)
 def _expectation(*parameters: bytes) -> Expectation:
-    response_format, text, tools = (decode(ANY_JSON, each or b"null") for each in parameters)
+    response_format, text, tools, choice = (decode(ANY_JSON, each or b"null") for each in parameters)
     # Chat nests a schema or a function one level deeper than Responses does.
     wanted = response_format or member(text, "format")
     schema = None
@@ -82,7 +85,11 @@ def _expectation(*parameters: bytes) -> Expectation:
     elif member(wanted, "type") == "json_schema":
         schema = member(member(wanted, "json_schema") or wanted, "schema") or {}
     functions = [member(tool, "function") or tool for tool in tools] if isinstance(tools, list) else []
-    return expecting(schema, ((member(each, "name"), member(each, "parameters")) for each in functions))
+    schemas = [(member(each, "name"), member(each, "parameters")) for each in functions]
+    # A tool that the provider runs itself satisfies "required", and is followed by text.
+    only_functions = bool(functions) and all(member(tool, "type") == "function" for tool in tools)
+    forced = member(choice, "type") == "function" or (choice in ("required", "any") and only_functions)
+    return expecting(schema, schemas, needs_call=forced)
 
 
 def _read_result(line: bytes, expectations: Mapping[str, Expectation]) -> Reading:
@@ -92,9 +99,8 @@ def _read_result(line: bytes, expectations: Mapping[str, Expectation]) -> Readin
         return Reading(request_id, UNKNOWN_SHAPE if result.error is None else error_flaw(result.error, None))
     body = response.body
     if response.status_code != 200 or result.error is not None:
-        return Reading(
-            request_id, error_flaw(result.error or _error_in(body) or _bare_error(line), response.status_code)
-        )
+        status = None if response.status_code is None else int(response.status_code)
+        return Reading(request_id, error_flaw(result.error or _error_in(body) or _bare_error(line), status))
     if not isinstance(body, Body):
         body = decode(_BODY, body or "{}")
     return read_body(request_id, body, expectations.get(request_id or "", PLAIN))

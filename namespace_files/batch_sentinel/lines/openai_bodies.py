@@ -8,8 +8,8 @@ from msgspec.json import encode
 from batch_sentinel.lines.decoding import ABSENT
 from batch_sentinel.lines.failures import failure
 from batch_sentinel.lines.flaws import EMPTY, REFUSED, TRUNCATED, UNFINISHED, unknown_ending, worst
-from batch_sentinel.lines.format import UNKNOWN_SHAPE, Expectation, Flaw, Reading
-from batch_sentinel.lines.schemas import check_text, check_tool_call
+from batch_sentinel.lines.format import PLAIN, UNKNOWN_SHAPE, Expectation, Flaw, Reading
+from batch_sentinel.lines.schemas import check_answer, check_tool_call
 from batch_sentinel.lines.vectors import WRONG_COUNT, judge_vectors
 
 _FINISH_REASONS: dict[str | None, Flaw | None] = {
@@ -161,7 +161,7 @@ def _judge_choice(choice: _Choice, expected: Expectation) -> Flaw | None:
         text = "".join(part.text or "" for part in text if part.type == "text")
     if not isinstance(text, str) or not text or text.isspace():
         return None if message.audio else EMPTY
-    return check_text(expected.schema, text) if expected.schema else None
+    return None if expected is PLAIN else check_answer(expected, text)
 
 
 def _judge_calls(message: _Message, expected: Expectation) -> Flaw | None:
@@ -215,4 +215,4 @@ def _judge_response(body: Body, expected: Expectation) -> Flaw | None:
         return worst(check_tool_call(expected, call.name, str(call.arguments or "")) for call in calls)
     if not text.strip():
         return EMPTY if all(item.type in _NO_ANSWER for item in items) else None
-    return check_text(expected.schema, text) if expected.schema else None
+    return None if expected is PLAIN else check_answer(expected, text)

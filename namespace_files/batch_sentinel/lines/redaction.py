@@ -9,7 +9,11 @@ from batch_sentinel.text import one_line
 # The name of a model or a parameter stays, since it is often the whole diagnosis. Any other quotation ends the
 # message: quoted text can hold quotes itself, so its end cannot be found.
 _NAME = r"""(?P<name>\b(?:model|parameter|[Ii]nvalid|[Uu]se):? (?P<quote>['"`])[\w.:/\[\]-]{1,64}(?P=quote))"""
-_QUOTATION = re.compile(_NAME + r"""|\B'|'\B|["`{\u2018\u201c\u00ab]|(?<!\w)\[|\b(?:https?://|data:|input_value=)""")
+# Without quotes, a request's text can still follow a word that announces it.
+_ANNOUNCED = r"|(?i:(?<=prompt:)|(?<=content:)|(?<=input:)|(?<=text:))"
+_QUOTATION = re.compile(
+    _NAME + _ANNOUNCED + r"""|\B'|'\B|["`{\u2018\u201c\u00ab]|(?<!\w)\[|\b(?:https?://|data:|input_value=)"""
+)
 # Gateways wrap the real error in a printed dict.
 _INNER_MESSAGE = re.compile(r"""\{(['"])error\1: \{\1message\1: ['"]""")
 _SHORTEST_ECHO = 16
@@ -19,6 +23,11 @@ def without_quotations(message: str) -> str:
     message = _INNER_MESSAGE.sub("", one_line(message), count=1)
     quotation = next((match for match in _QUOTATION.finditer(message) if not match["name"]), None)
     return message[: quotation.start()] + "…" if quotation else message
+
+
+def without_lines(message: str) -> str:
+    """A message about a whole file, up to where it quotes a line of it."""
+    return re.sub(r"""[{\[]\s*\\?["'].*""", "…", one_line(message))
 
 
 def without_echo(message: str, request_line: bytes) -> str:

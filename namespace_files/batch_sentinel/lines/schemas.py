@@ -14,16 +14,19 @@ if TYPE_CHECKING:
     from jsonschema_rs import Validator
 
 _NOT_JSON = off_schema("not_json", "JSON was asked for, and the answer is not JSON.")
+_NO_CALL = off_schema("no_tool_call", "A tool call was required, and the answer is text.")
 
 
-def expecting(schema: object, tool_schemas: Iterable[tuple[object, object]]) -> Expectation:
+def expecting(
+    schema: object, tool_schemas: Iterable[tuple[object, object]], *, needs_call: bool = False
+) -> Expectation:
     """From the schema of the answer's text, if any, and each tool's name and schema."""
     text = None if schema is None else encode(schema)
     tools = tuple((str(name), encode(each)) for name, each in tool_schemas if each is not None)
     schemas = [each for _, each in tools] + ([text] if text else [])
-    if not schemas:
+    if not (schemas or needs_call):
         return PLAIN
-    return Expectation(text, tools, checkable=all(_validator(each) is not None for each in schemas))
+    return Expectation(text, tools, needs_call, checkable=all(_validator(each) is not None for each in schemas))
 
 
 def member(value: Any, *path: str) -> Any:
@@ -31,6 +34,13 @@ def member(value: Any, *path: str) -> Any:
     for name in path:
         value = value.get(name) if isinstance(value, dict) else None
     return value
+
+
+def check_answer(expected: Expectation, text: str) -> Flaw | None:
+    """Of an answer that is text, and no tool call."""
+    if expected.needs_call:
+        return _NO_CALL
+    return check_text(expected.schema, text) if expected.schema else None
 
 
 def check_text(schema: bytes, text: str | bytes) -> Flaw | None:

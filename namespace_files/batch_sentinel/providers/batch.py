@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from ..errors import UsageError
+from ..lines.redaction import without_lines
 from ..text import one_line
 from ..times import DAY
 
@@ -36,7 +37,7 @@ def canonical_endpoint(endpoint: str) -> str:
 
 def read_batch_id(text: str) -> str:
     """An id that a person gave, alone or as the resource name `batches/ID`."""
-    batch_id = text.strip().removeprefix("batches/")
+    batch_id = (text or "").strip().removeprefix("batches/")
     if not BATCH_ID.fullmatch(batch_id):
         raise UsageError(
             f"'{one_line(text, 80)}' is not a batch id. Give the id that the provider returned, such as batch_abc123: "
@@ -51,6 +52,9 @@ class BatchError(msgspec.Struct, frozen=True):
     code: str | None
     message: str
     line: int | None = None
+
+    def __post_init__(self) -> None:
+        msgspec.structs.force_setattr(self, "message", without_lines(self.message))
 
     def __str__(self) -> str:
         where = ", ".join(part for part in (self.code, self.line and f"line {self.line}") if part)

@@ -72,6 +72,7 @@ class Collector:
                 results,
                 requests=requests,
                 out=self.out,
+                batch_id=batch.id,
                 total=batch.total,
                 accept=[Outcome(name) for name in accept],
                 unrun=_UNRUN.get(batch.state, Outcome.MISSING),
@@ -134,7 +135,7 @@ def _providers_copy(fetch: Fetch, provider: Provider, batch: Batch) -> Path | No
     except ProviderError as error:
         if error.failure is Failure.NOT_FOUND:  # Deleted, or past its retention.
             return None
-        raise
+        raise ProviderError(error.failure, f"{error}. Giving the request file would spare this download") from error
     try:
         check_requests(provider.line_format, path)
     except UsageError as error:

@@ -70,6 +70,7 @@ def reconcile(
     *,
     requests: Path | None,
     out: Path | None,
+    batch_id: str | None = None,
     total: int | None = None,
     accept: Collection[Outcome] = (),
     unrun: Outcome = Outcome.MISSING,
@@ -77,14 +78,19 @@ def reconcile(
 ) -> Summary:
     """Give each request one outcome, and replace the files in `out` as a set.
 
-    `total` is the provider's count, used when there is no request file. `unrun` is the outcome of a request that
-    has no line. `progress` is told of the bytes read since its last call.
+    `total` is the provider's count: requests that neither file accounts for are held against it. `unrun` is the
+    outcome of a request that has no line. `progress` is told of the bytes read since its last call.
     """
     if others := set(accept) - set(ACCEPTABLE):
         raise UsageError(f"Cannot accept {', '.join(sorted(others))}: only {', '.join(ACCEPTABLE)} have an answer.")
+    if requests and out and requests.resolve() == (out / RETRY_FILE).resolve() and _holds_answers(out):
+        raise UsageError(
+            f"{out} holds the answers of the round that {requests.name} came from, which this would replace. "
+            "Give this round a folder of its own."
+        )
     report = progress or _ignore
     sent = read_requests(line_format, requests, lambda block: report(len(block))) if requests else None
-    job = _Job(line_format, results, sent, total, frozenset(accept), unrun)
+    job = _Job(line_format, results, sent, batch_id, total, frozenset(accept), unrun)
     if out is None:
         return job.run(None, report)
     try:
@@ -96,6 +102,10 @@ def reconcile(
     return summary
 
 
+def _holds_answers(folder: Path) -> bool:
+    return (folder / USABLE_FILE).is_file() and (folder / USABLE_FILE).stat().st_size > 0
+
+
 def _ignore(_size: int) -> None:
     pass
 
@@ -104,6 +114,7 @@ class _Job(msgspec.Struct, frozen=True):
     line_format: LineFormat
     results: Sequence[Path]
     requests: Requests | None
+    batch_id: str | None
     total: int | None
     accept: frozenset[Outcome]
     unrun: Outcome
@@ -132,18 +143,20 @@ class _Job(msgspec.Struct, frozen=True):
     def _summarise(self, ledger: Ledger, files: dict[str, FileSize], digests: list[str]) -> Summary:
         counts = {str(name): ledger.counts[name] for name in (*Outcome, UNKNOWN_ID, UNREADABLE)}
         named = sum(counts[outcome] for outcome in Outcome)
-        unnamed = 0
+        # An answer to a request that the file lacks is counted once, as a stray.
+        unnamed = max((self.total or 0) - named - (counts[UNKNOWN_ID] if self.requests else 0), 0)
+        counts[self.unrun] += unnamed
         if not self.requests and self.total is not None:
-            unnamed = max(self.total - named, 0)
-            counts[self.unrun] += unnamed
             counts[UNKNOWN_ID] += max(named - self.total, 0)  # some ids are foreign, though we cannot say which
         unchecked = sum(not each.checkable for each in self.requests.expectations.values()) if self.requests else 0
         return Summary(
+            batch_id=self.batch_id,
             requests=named + unnamed,
+            absent_from_requests=unnamed if self.requests else 0,
             counts=counts,
             accepted=[str(outcome) for outcome in Outcome if outcome in self.accept],
             unusable=named + unnamed - sum(counts[outcome] for outcome in (Outcome.USABLE, *self.accept)),
-            retry=len(ledger.retry) + unnamed,
+            retry=len(ledger.retry) + (0 if self.requests else unnamed),
             ids_checked=self.requests is not None,
             schemas_checked=self.requests is not None and not unchecked,
             unchecked_schemas=unchecked,
@@ -171,6 +184,7 @@ class _Job(msgspec.Struct, frozen=True):
 
 def _sort_file(path: Path, ledger: Ledger, usable: Output, rejected: Output, progress: Callable[[int], None]) -> str:
     """Send the file's lines to the two outputs, and return its digest."""
+    unreadable, read = ledger.counts[UNREADABLE], 0
     with BackgroundDigest() as digest:
 
         def on_read(block: bytes) -> None:
@@ -181,4 +195,8 @@ def _sort_file(path: Path, ledger: Ledger, usable: Output, rejected: Output, pro
             good, bad = ledger.sort(lines)
             usable.write(good)
             rejected.write(bad)
+            read += len(good) + len(bad)
+    # Its requests would all seem to be missing, and be paid for again.
+    if 0 < read == ledger.counts[UNREADABLE] - unreadable:
+        raise UnreadableResults(f"No line of {path} is a JSON object. Results are JSONL: one object on each line.")
     return digest.value()

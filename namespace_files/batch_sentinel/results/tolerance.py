@@ -1,14 +1,15 @@
 """How much of a batch may be unusable, and what a summary comes to under that allowance."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any, Self
 
 import msgspec
 
+from ..errors import UsageError
 from ..inputs import read_input
 from ..lines.format import ACCEPTABLE, Outcome
-from ..text import counted, percent
+from ..text import choose_from, counted, one_line, percent
 from .summary import UNKNOWN_ID, UNREADABLE, Summary
 
 
@@ -37,9 +38,16 @@ class Tolerance(msgspec.Struct, frozen=True):
     accept: list[Outcome]
 
     @classmethod
-    def read(cls, max_unusable_pct: float | str = 0, accept: Iterable[str] | str = ()) -> Self:
-        accepted = read_input("accept", "outcomes", accept if isinstance(accept, str) else list(accept))
+    def read(cls, max_unusable_pct: Any = 0, accept: Any = ()) -> Self:
+        accepted = read_input("accept", "outcomes", accept)
         return cls(read_input("max_unusable_pct", "percent", max_unusable_pct), [Outcome(name) for name in accepted])
+
+    @classmethod
+    def from_inputs(cls, inputs: Mapping[str, Any]) -> Self:
+        if unknown := sorted(inputs.keys() - set(cls.__struct_fields__)):
+            hint = choose_from(unknown[0], cls.__struct_fields__)
+            raise UsageError(f"There is no input '{one_line(unknown[0], 60)}'. {hint}")
+        return cls.read(**inputs)
 
     def applied_to(self, summary: Summary) -> Collection:
         within = shares(summary).within(self.max_unusable_pct)
@@ -72,15 +80,19 @@ def describe(summary: Summary) -> str:
     }
     strays = f" Lines of no request: {_listed(_strays(summary))}." if _strays(summary) else ""
     unchecked = "" if summary.ids_checked else " Without the request file, ids and schemas were not checked."
+    if summary.absent_from_requests:
+        unchecked = f" The provider counts {summary.absent_from_requests:,} more than the request file has."
     return f"{usable}{', ' if others else ''}{_listed(others)}.{strays}{unchecked}"
 
 
 def tolerated(summary: Summary, max_unusable_pct: float) -> str:
     """What was allowed, and how much of it was used."""
     accepted = {name: summary.counts.get(name, 0) for name in summary.accepted}
-    within = shares(summary).within(max_unusable_pct)
-    used = (_listed(_unusable(summary) | _strays(summary)) or "none needed") if within else "exceeded"
-    allowed = [f"up to {percent(max_unusable_pct)} unusable ({used})"] if max_unusable_pct else []
+    used = _listed(_unusable(summary) | _strays(summary)) or "none needed"
+    share = f"up to {percent(max_unusable_pct)} unusable"
+    if max_unusable_pct and not shares(summary).within(max_unusable_pct):
+        used = "too little for this batch"
+    allowed = [f"{share} ({used})"] if max_unusable_pct else []
     allowed += [f"{name} answers ({count:,})" for name, count in accepted.items()]
     return f"Tolerated: {', '.join(allowed)}." if allowed else "Nothing was tolerated."
 

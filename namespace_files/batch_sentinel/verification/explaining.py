@@ -21,6 +21,18 @@ _WITHOUT_A_RULE = {
     "not_enough_evidence": "The conditions that were checked do not reach the contract's evidence level.",
     "results_not_read": "Its results are next to be read.",
 }
+_RELATIONS = {
+    "eq": "",
+    "ne": "anything but ",
+    "gt": "more than ",
+    "gte": "at least ",
+    "lt": "less than ",
+    "lte": "at most ",
+    "in": "one of ",
+    "not_in": "none of ",
+    "time_before": "before ",
+    "time_after": "no earlier than ",
+}
 # These are about one batch. Any other failure hits the whole account, whichever batch was being read.
 _OF_ONE_BATCH = (Failure.NOT_FOUND, Failure.UNREADABLE)
 
@@ -59,9 +71,10 @@ def _shown(value: object) -> str:
     return one_line(json.dumps(value, ensure_ascii=False), 120)
 
 
-def comparison(rule: Result) -> str:
+def comparison(rule: Result, *, contradiction: bool = False) -> str:
     time = rule.operator.startswith("time_") and isinstance(rule.observed, int | float) and 0 < rule.observed < 1e11
-    return f"observed {iso(rule.observed) if time else _shown(rule.observed)}, {rule.operator} {_shown(rule.expected)}"
+    relation = "against " if contradiction else f"expected {_RELATIONS[rule.operator]}"
+    return f"observed {iso(rule.observed) if time else _shown(rule.observed)}, {relation}{_shown(rule.expected)}"
 
 
 def _is_another_batch(decision: Decision) -> bool:
@@ -73,7 +86,7 @@ def _sentences(judge: Judge, intent: Intent, look: Look, decision: Decision) -> 
     if ruling.reason == judge.contract.timing.on_timeout.reason:
         yield f"There was no proof by the timeout, {iso(decision.deadline)}."
     if ruling.rule and _is_another_batch(decision):
-        yield f"{ruling.rule.meaning.rstrip('.')} ({comparison(ruling.rule)})."
+        yield f"{ruling.rule.meaning.rstrip('.')} ({comparison(ruling.rule, contradiction=True)})."
     if batch:
         yield advice.outcome(batch, look.at)
     if batch and batch.ended and not batch.sealed and "request_count" not in intent.inputs:
@@ -128,6 +141,8 @@ def _next_step(judge: Judge, look: Look, decision: Decision) -> str:
         return "Do not use these results. Check that the id and the intent come from the same submission."
     conditions = {rule.id: rule for rule in judge.contract.conditions}
     sources = judge.sources_of(conditions[ruling.reason]) if ruling.reason in conditions else set()
+    if ruling.reason in conditions and conditions[ruling.reason].reads("input") - {"max_unusable_pct"}:
+        return "Check that the id and the intent come from the same submission, and that all of it was submitted."
     if summary and (Source.RESULTS in sources or batch.state is not State.COMPLETED):
         return " ".join(_about_retry(judge, decision, summary)).strip() or advice.next_step(batch)
     if batch.state is State.COMPLETED and batch.total and not batch.lost and not batch.lacks_output:
@@ -140,10 +155,10 @@ def _next_step(judge: Judge, look: Look, decision: Decision) -> str:
 def _about_retry(judge: Judge, decision: Decision, summary: Summary) -> Iterator[str]:
     if decision.batch and decision.batch.state is State.CANCELLED:
         yield "Ask whoever cancelled it before you submit anything again."
-    if summary.counts[UNKNOWN_ID] and summary.ids_checked:
-        yield "Some answers belong to no request. Check that the request file is this batch's."
+    if summary.absent_from_requests or (summary.counts[UNKNOWN_ID] and summary.ids_checked):
+        yield "The request file does not cover the batch. Check that the request file is this batch's."
     elif summary.errors:
-        yield f"For {summary.errors[0].code}: {summary.errors[0].advice}"
+        yield f"{summary.errors[0].advice.rstrip('.')} ({summary.errors[0].code})."
     if summary.retry and "retry.jsonl" in summary.files:
         yield f"retry.jsonl holds the {summary.retry:,} worth sending again."
     elif summary.retry and not summary.ids_checked:

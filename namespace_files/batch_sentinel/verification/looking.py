@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ..clock import Clock
 from ..errors import Failure, ProviderError
+from ..lines.redaction import without_lines
 from ..providers.account import Account
 from ..providers.base import Source
 from ..providers.batch import Batch
@@ -35,7 +36,7 @@ def find(batch_id: str, accounts: Sequence[Account], clock: Clock) -> tuple[Acco
     def readback(account: Account, connection: Connection) -> Any:
         found = account.provider.retrieve(connection, batch_id)
         account.provider.describe(found)
-        return found
+        return _without_request_lines(found)
 
     problems: list[tuple[Account, Problem]] = []
     for account in accounts:
@@ -70,6 +71,15 @@ def read_results(candidate: Candidate, look: Look, collector: Collector, clock: 
         return msgspec.to_builtins(collector.collect(account.provider, connection, batch, accept))
 
     return replace(look, observations=look.observations | {Source.RESULTS: _observe(candidate.account, clock, summary)})
+
+
+def _without_request_lines(value: Any, name: str = "") -> Any:
+    """A receipt keeps the readback, and an error in it can quote the line that it is about."""
+    if isinstance(value, dict):
+        return {key: _without_request_lines(member, key) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_without_request_lines(item, name) for item in value]
+    return without_lines(value) if isinstance(value, str) and name.endswith(("message", "error")) else value
 
 
 def _error_file(batch: Batch, account: Account, connection: Connection) -> dict[str, Any]:
