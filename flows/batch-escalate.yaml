@@ -39,7 +39,9 @@ tasks:
   - id: slack_secret
     type: io.kestra.plugin.core.debug.Return
     description: Find the name of the Slack secret. Broken settings are worth a page too, so then SLACK_WEBHOOK is tried.
-    format: "{{ yaml(read('batch-sentinel.yaml')).slack.secret ?? 'none' }}"
+    format: >-
+      {% set name = yaml(read('batch-sentinel.yaml')).slack.secret ?? 'none' %}{{
+      name == 'none' or name == name | upper ? name : 'SLACK_WEBHOOK' }}
     allowFailure: true
     allowWarning: true
 

@@ -78,13 +78,14 @@ tasks:
     dependencies: "{{ vars.dependencies }}"
     namespaceFiles: {enabled: true, include: ["{{ vars.code }}/**", "batch-sentinel-contracts/*"]}
     commands: ["python3 {{ vars.code }} sentinel.judge"]
+    # A name in lower case may be a key pasted by mistake. Python refuses it, where Kestra would repeat it.
     env:
       BATCH_SENTINEL_SECRETS: >-
         {% set settings = yaml(outputs.settings.value) %}
         {% for entry in settings.accounts %}{% if (inputs.account ?? '') is empty or inputs.account == entry.key %}
-        {{ entry.value.secret }}={{ secret(entry.value.secret) | base64encode }}
+        {% set name = entry.value.secret %}{% if name == name | upper %}{{ name }}={{ secret(name) | base64encode }}{% endif %}
         {% endif %}{% endfor %}
-        {% for name in settings | jq('.heartbeat.secret, .pipelines[]?.slack.secret | strings') %}
+        {% for name in settings | jq('.heartbeat.secret, .pipelines[]?.slack.secret | strings | select(. == ascii_upcase)') %}
         {{ name }}={{ secret(name) | base64encode }}
         {% endfor %}
     inputFiles:
@@ -165,6 +166,13 @@ tasks:
           message: "{{ outputs.judge.vars.text }}"
           slack_payload: "{{ outputs.judge.vars.slack }}"
 
+  - id: label_undelivered
+    type: io.kestra.plugin.core.execution.Labels
+    description: Mark a run whose message did not get through. The log of the task that sent it has the cause.
+    runIf: "{{ outputs.judge.vars.has_news and render(vars.delivered) != 'true' }}"
+    labels:
+      message: undelivered
+
   - id: remember
     type: io.kestra.plugin.core.kv.Set
     description: Save the open batches, and the alerts if they were delivered. If not, the next run sends them again.
@@ -178,7 +186,9 @@ errors:
     type: io.kestra.plugin.core.debug.Return
     description: Find out what broke.
     format: >-
-      {{ errorLogs() | jq('map(.message[:400]) | unique | join(" ")[:1500]') | first }}
+      {{ errorLogs() | jq('map(.message | sub("^([a-z]+[.]|[A-Z][A-Za-z]+Exception: )+"; "") | split(" ({")[0]
+      | sub("Cannot find secret for key .(?<name>[A-Z0-9_]+).*"; "SECRET_" + .name + " is not set in Kestra.")[:400])
+      | unique | join(" ")[:1500]') | first }}
     allowFailure: true
 
   - id: page_broken_flow

@@ -36,7 +36,7 @@ inputs:
     type: FILE
     required: false
     displayName: Request file
-    description: The JSONL that was submitted. OpenAI keeps a copy; Anthropic needs it for ids, schemas and `retry`.
+    description: The JSONL that was submitted. Anthropic, Gemini and xAI give no copy, and need it for ids, schemas and `retry`.
   - id: max_unusable_pct
     type: FLOAT
     defaults: 0
@@ -81,12 +81,12 @@ variables:
     - msgspec==0.23.0
     - PyYAML==6.0.5
     - tenacity==9.2.1
-  batch: "{{ inputs.batch_id | trim | replace({'[^A-Za-z0-9_.-]|^$': '_'}, regexp=true) | abbreviate(128) }}"
+  batch: "{{ inputs.batch_id | trim | replace({'batches/': ''}) | replace({'[^A-Za-z0-9_.-]|^$': '_'}, regexp=true) | abbreviate(128) }}"
   # As base64, because Kestra renders a script's environment twice and would run any expression in outside text.
   secrets: >-
     {% set settings = yaml(outputs.settings.value) %}
     {% for entry in settings.accounts %}{% if (inputs.account ?? '') is empty or inputs.account == entry.key %}
-    {{ entry.value.secret }}={{ secret(entry.value.secret) | base64encode }}
+    {% set name = entry.value.secret %}{% if name == name | upper %}{{ name }}={{ secret(name) | base64encode }}{% endif %}
     {% endif %}{% endfor %}
   job: >-
     {{ {'inputs': inputs, 'settings': outputs.settings.value,
@@ -302,7 +302,9 @@ errors:
     description: Find out what broke, unless it is the verdict that ends the flow. That has had its message.
     runIf: "{{ (tasks.stop_unverified.state ?? '') != 'FAILED' }}"
     format: >-
-      {{ errorLogs() | jq('map(.message[:400]) | unique | join(" ")[:1500]') | first }}
+      {{ errorLogs() | jq('map(.message | sub("^([a-z]+[.]|[A-Z][A-Za-z]+Exception: )+"; "") | split(" ({")[0]
+      | sub("Cannot find secret for key .(?<name>[A-Z0-9_]+).*"; "SECRET_" + .name + " is not set in Kestra.")[:400])
+      | unique | join(" ")[:1500]') | first }}
     allowFailure: true
 
   - id: page_broken_flow

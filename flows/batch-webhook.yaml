@@ -48,7 +48,7 @@ tasks:
     commands: ["python3 {{ vars.code }} webhook.receive"]
     env:
       BATCH_SENTINEL_SECRETS: >-
-        {% if vars.signatures %}{% for name in yaml(outputs.settings.value) | jq('.accounts[].webhook.secret | strings') %}
+        {% if vars.signatures %}{% for name in yaml(outputs.settings.value) | jq('.accounts[].webhook.secret | strings | select(. == ascii_upcase)') %}
         {{ name }}={{ secret(name) | base64encode }}
         {% endfor %}{% endif %}
     inputFiles:
@@ -114,7 +114,9 @@ errors:
     type: io.kestra.plugin.core.debug.Return
     description: Find out what broke.
     format: >-
-      {{ errorLogs() | jq('map(.message[:400]) | unique | join(" ")[:1500]') | first }}
+      {{ errorLogs() | jq('map(.message | sub("^([a-z]+[.]|[A-Z][A-Za-z]+Exception: )+"; "") | split(" ({")[0]
+      | sub("Cannot find secret for key .(?<name>[A-Z0-9_]+).*"; "SECRET_" + .name + " is not set in Kestra.")[:400])
+      | unique | join(" ")[:1500]') | first }}
     allowFailure: true
 
   - id: page_broken_flow

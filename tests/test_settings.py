@@ -88,3 +88,9 @@ def test_with_neither_file_nor_key_the_message_names_both():
 def test_the_shipped_settings_have_one_openai_account_and_no_schedule():
     loaded = settings.load(shipped.SETTINGS, {})
     assert (list(loaded.accounts), loaded.schedule) == (["openai"], None)
+
+
+def test_a_file_with_the_other_suffix_is_not_passed_over(tmp_path):
+    (tmp_path / "batch-sentinel.yml").write_text(GOOD)
+    with pytest.raises(UsageError, match=r"Rename batch-sentinel\.yml"):
+        settings.load(None, {"OPENAI_API_KEY": "a", "OPENAI_BASE_URL": "http://127.0.0.1:9"})

@@ -77,6 +77,13 @@ class Worker(Section, frozen=True):
     runner: Literal["process", "docker"] = "process"
     image: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][\w./:@-]{0,254}\Z")] | None = None
     packages: Literal["download", "preinstalled"] = "download"
+    python: Annotated[str, msgspec.Meta(pattern=r"^3\.[0-9]{1,2}\Z")] | None = None  # To download packages for.
+
+    @property
+    def image_python(self) -> str | None:
+        """The version that the image's name tells. The default image is Kestra's."""
+        named = re.search(r"(?:^|/)python:([23]\.[0-9]+)", self.image or "python:3.13-slim")
+        return named[1] if named and self.runner == "docker" else None
 
 
 class Settings(Section, frozen=True):
@@ -125,6 +132,9 @@ def parse(text: str, name: str = FILE_NAME) -> Settings:
 
 
 def find_file(named: Path | None) -> Path | None:
+    # Passing over it would fall back to the environment, and judge without the user's limits.
+    if not (named or Path(FILE_NAME).exists()) and (misnamed := Path(FILE_NAME).with_suffix(".yml")).exists():
+        raise UsageError(f"Rename {misnamed} to {FILE_NAME}, or name it with --config.")
     return named or (Path(FILE_NAME) if Path(FILE_NAME).exists() else None)
 
 
@@ -186,6 +196,15 @@ def _worker_problems(worker: Worker) -> Problems:
         yield ("worker", "image"), "only the Docker runner has an image. Add `runner: docker`, or remove this."
     if worker == Worker(runner="docker", packages="preinstalled"):
         yield ("worker",), "name the `image` in which the packages are installed."
+    for member, version in (("image", worker.image_python), ("python", worker.python)):
+        if version and tuple(map(int, version.split("."))) < (3, 11):
+            yield ("worker", member), f"this is Python {version}, and Batch Sentinel needs 3.11 or later."
+    if worker.python and worker.packages == "preinstalled":
+        yield ("worker", "python"), "this chooses the packages to download, and none are. Remove it."
+    elif worker.python and worker.image_python not in (None, worker.python):
+        yield ("worker", "python"), f"the image has Python {worker.image_python}. Remove this, or name another `image`."
+    elif worker.runner == "docker" and worker.packages == "download" and not (worker.python or worker.image_python):
+        yield ("worker", "image"), 'add its Python\'s version, as in `python: "3.12"`, or `packages: preinstalled`.'
 
 
 def _account_problems(path: documents.KeyPath, account: AccountSettings) -> Problems:

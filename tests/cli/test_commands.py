@@ -115,6 +115,7 @@ def test_outside_text_cannot_drive_the_terminal(live_world, command):
         ("collect batch_1 --out x --input request_count=1", "Choose from: max_unusable_pct, accept"),
         ("contract show nothing", "There is no contract 'nothing'"),
         ("ack a/b --state s.json", "is not a batch id"),
+        ("ack batch_1 --state batch-sentinel.yaml", "is not a state file"),
         ("ack batch_1 --state s.json --for 90d", "at most 30 days"),
         ("wait", "No such command"),
     ],

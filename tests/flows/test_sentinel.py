@@ -56,7 +56,7 @@ def test_a_slack_outage_spoils_no_output_and_the_alert_is_sent_again(kestra, scr
     kestra.world.openai.add(script)
     kestra.slack.status = 500
     run = kestra.sentinel()
-    assert (run.state, len(run.outputs["summary"]["findings"])) == ("SUCCESS", 1)
+    assert (run.state, len(run.outputs["summary"]["findings"]), run.labels["message"]) == ("SUCCESS", 1, "undelivered")
     assert run.outputs["status"] in kestra.logged(run, "Batch Sentinel audit")
     kestra.slack.status = 200
     assert routed(kestra.sentinel())[2] != "log_already_told"
@@ -109,10 +109,19 @@ def test_runs_that_overlap_page_once_and_damaged_memory_pages_again(kestra):
     ("settings", "inputs", "cause"),
     [
         (None, {"warning_failed_request_pct": 50}, "Lower the warning line"),
-        ("version: 1\naccounts: {a: {provider: openai, secret: ABSENT, base_url: 'http://127.0.0.1:9'}}", {}, "ABSENT"),
+        (
+            "version: 1\naccounts: {a: {provider: openai, secret: ABSENT, base_url: 'http://127.0.0.1:9'}}",
+            {},
+            "Cause: SECRET_ABSENT is not set in Kestra.",
+        ),
+        (
+            "version: 1\naccounts: {a: {provider: openai, secret: sk-pasted, base_url: 'http://127.0.0.1:9'}}",
+            {},
+            "never its value",
+        ),
         ("version: 1\naccounts: [", {}, "batch-job-sentinel failed"),
     ],
-    ids=["a wrong input", "a missing secret", "broken settings"],
+    ids=["a wrong input", "a missing secret", "a pasted key", "broken settings"],
 )
 def test_a_sentinel_that_cannot_judge_fails_and_pages_with_the_cause(kestra, settings, inputs, cause):
     kestra.world.openai.add()
@@ -122,6 +131,7 @@ def test_a_sentinel_that_cannot_judge_fails_and_pages_with_the_cause(kestra, set
     (text,) = kestra.texts
     assert "the health of the batches is unknown" in text
     assert cause in text
+    assert "sk-pasted" not in text + repr(kestra.engine.logs(run.id))
 
 
 def test_a_scheduled_run_in_another_namespace(kestra):

@@ -172,7 +172,7 @@ def test_a_person_is_paged_and_asked(kestra, answer, slack_status, state, decisi
     run = kestra.engine.wait(parent)
     assert (run.state, run.outputs["verdict"], run.outputs["decision"]["go_on"]) == (state, "FAILED", decision)
     assert not decision or run.outputs["decision"]["reason"] == answer["reason"]
-    assert len(kestra.texts) == (slack_status == 200)
+    assert ["waits for your answer" in text for text in kestra.texts] == [True] * (slack_status == 200)
 
 
 @pytest.mark.parametrize("slack_status", [200, 500])

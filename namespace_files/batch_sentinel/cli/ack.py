@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from ..errors import UsageError
 from ..sentinel import state_file
 from ..sentinel.acknowledgements import read_batch_ids
 from ..times import iso, parse_duration
@@ -22,9 +23,9 @@ def ack(
     """Acknowledge batches, so that `check` leaves them out for a while."""
     ids, seconds, now = read_batch_ids(" ".join(batch_ids)), parse_duration(duration, "--for"), time.time()
     with state_file.opened(state) as (stored, damage):
+        if damage:  # Most likely the wrong file, and an acknowledgement in it would quiet nothing.
+            raise UsageError(f"{state} is not a state file. Give the one that `check --state` uses.")
         stored.acknowledgements = stored.acknowledgements.adding(ids, reason, seconds, now)
-    if damage:
-        click.echo(damage, err=True)
     if as_json:
         options.print_json({"batch_ids": ids, "until": iso(now + seconds)})
     else:

@@ -25,7 +25,9 @@ _EXITS = {Word.VERIFIED: 0, Word.PENDING: 1, Word.FAILED: 2, Word.CONTRADICTED: 
 @click.option("--receipt", type=options.NEW_FILE, help="Write the verdict's receipt here.")
 @click.option("--once", is_flag=True, help="Take one look, and do not wait.")
 @click.option(
-    "--timeout", metavar="DURATION", help="Such as 2h, counted from --started-at, else from the batch's creation."
+    "--timeout",
+    metavar="DURATION",
+    help="Such as 90s or 2h, from --started-at, else the batch's creation.",
 )
 @options.account
 @options.config

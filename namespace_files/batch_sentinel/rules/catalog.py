@@ -1,5 +1,6 @@
 """Finds contracts and health rules by id, among the shipped ones and the user's own."""
 
+import re
 from functools import reduce
 from pathlib import Path
 
@@ -16,7 +17,7 @@ _OWN_MEMBERS = ("id", "version", "publisher", "certification", "proves")
 
 
 def is_health(rule_file_id: str) -> bool:
-    return rule_file_id.endswith(".health")
+    return re.split(r"[._-]", rule_file_id)[-1] == "health"
 
 
 def _files_in(folder: Path) -> dict[str, Path]:

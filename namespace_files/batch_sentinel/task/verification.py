@@ -26,6 +26,10 @@ from .protocol import Outputs, as_json, counter, for_delivery, log, timer
 # The flow's loops end a little after this.
 LONGEST_TIMEOUT = 8 * DAY
 INVALID_CALL = "invalid_call"
+_QUESTION = Item(
+    "The flow is paused, and waits for your answer.",
+    "Open the execution and resume it: stop, or go on anyway with a reason. With no answer in 24 hours it stops.",
+)
 
 
 def look(job: Job) -> Outputs:
@@ -76,8 +80,13 @@ def conclude(job: Job) -> Outputs:
         "account": verdict.account,
         "contract": f"{verdict.contract.id}@{verdict.contract.hash}",
         "has_slack": job.settings.slack is not None,
-        **for_delivery(verdict.as_message(job.link)),
+        **_for_people(job, verdict.as_message(job.link)),
     }
+
+
+def _for_people(job: Job, message: Message) -> Outputs:
+    asking = job.input("ask_person") and message.severity != Word.VERIFIED
+    return for_delivery(msgspec.structs.replace(message, items=[*message.items, _QUESTION]) if asking else message)
 
 
 def _candidates(job: Job) -> list[Candidate]:
@@ -132,9 +141,9 @@ def _refused(job: Job, why: str) -> Outputs:
     """A wrong call is no broken flow: the caller gets outputs, and one page says what to change."""
     message = Message(
         severity=Word.UNVERIFIABLE,
-        title=f"Batch {one_line(job.input('batch_id'), 80)} is {Word.UNVERIFIABLE} ({INVALID_CALL})",
+        title=f"Batch {one_line(job.input('batch_id') or 'without an id', 80)} is {Word.UNVERIFIABLE} ({INVALID_CALL})",
         items=[Item("Nothing was verified, because the call or the settings are wrong.", why)],
         dedup_key=advice.dedup_key(INVALID_CALL, hashlib.sha256(why.encode(errors="replace")).hexdigest()[:16]),
         link=job.link,
     )
-    return {"verdict": Word.UNVERIFIABLE, "reason": INVALID_CALL, "message": why, **for_delivery(message)}
+    return {"verdict": Word.UNVERIFIABLE, "reason": INVALID_CALL, "message": why, **_for_people(job, message)}
