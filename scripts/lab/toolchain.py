@@ -1,4 +1,4 @@
-"""Finds a JDK, Maven and a recent Python, or fetches them from conda-forge."""
+"""Finds a JDK, Maven, a recent Python and Docker Compose, or fetches them from conda-forge."""
 
 import functools
 import os
@@ -57,6 +57,19 @@ def recent_python() -> Path:
         package="python=3.12",
         program="bin/python",
         advice="Install it with its venv module, so that python3.12 is on PATH",
+    )
+
+
+@functools.cache
+def compose() -> Path:
+    """Docker Compose, which checks a file without a Docker engine."""
+    return _find(
+        "Docker Compose",
+        _on_path("docker-compose"),
+        works=lambda program: "Docker Compose" in _output(program, "version"),
+        package="docker-compose",
+        program="bin/docker-compose",
+        advice="Install it so that docker-compose is on PATH",
     )
 
 

@@ -15,15 +15,7 @@ from lab import toolchain
 
 @pytest.fixture(scope="module")
 def stack():
-    program = toolchain._find(
-        "Docker Compose",
-        toolchain._on_path("docker-compose"),
-        works=lambda compose: "Docker Compose" in toolchain._output(compose, "version"),
-        package="docker-compose",
-        program="bin/docker-compose",
-        advice="Install it so that docker-compose is on PATH",
-    )
-    call = [program, "--file", shipped.ROOT / "compose.yaml", "config", "--format", "json"]
+    call = [toolchain.compose(), "--file", shipped.ROOT / "compose.yaml", "config", "--format", "json"]
     done = subprocess.run(call, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     return json.loads(done.stdout)
