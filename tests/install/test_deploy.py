@@ -153,7 +153,7 @@ def test_a_taken_name_a_refused_flow_and_an_edit_each_stop_it_before_any_change(
 
 
 def test_kestra_accepts_the_flows_for_the_docker_runner(site, live_world):
-    live_world.configure(worker={"runner": "docker", "image": "python:3.13-slim"}, schedule="10 * * * *")
+    live_world.configure(worker={"runner": "docker", "image": "acme/worker:3", "python": "3.12"}, schedule="10 * * * *")
     assert site.deploy("--dry-run")["schedule"] == "10 * * * *"
 
 

@@ -3,13 +3,17 @@
 import json
 import re
 import shutil
+import subprocess
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import yaml
 
+from batch_sentinel import shipped
 from batch_sentinel.errors import UsageError
+from batch_sentinel.install import bundle
 from batch_sentinel.install.folder import Folder
 from batch_sentinel.install.plan import carry_out, plan
 
@@ -63,7 +67,7 @@ def test_a_dry_run_names_the_changes_and_a_second_run_has_none(export):
 def test_files_come_before_flows_and_subflows_before_their_callers(export):
     changes = export()["changes"]
     kinds, names = [change["kind"] for change in changes], [change["name"] for change in changes]
-    assert kinds == sorted(kinds)
+    assert kinds == sorted(kinds, key=lambda kind: kind == "flow")
     calls = [
         (path.stem, called) for path in OUT.glob("flows/*") for called in re.findall("flowId: (.+)", path.read_text())
     ]
@@ -88,15 +92,72 @@ def test_local_settings_replace_those_that_we_put_there(export):
     export()
     for text in (SETTINGS, SETTINGS + "stall_hours: 3\n"):
         LOCAL.write_text(text)
-        assert export()["changes"] == [{"action": "update", "kind": "file", "name": LOCAL.name}]
-        assert THERE.read_text() == text
+        old, done = THERE.read_text(), export()
+        copy, update = done["changes"]
+        assert update == {"action": "update", "kind": "file", "name": LOCAL.name}
+        assert ((FILES / copy["name"]).read_text(), THERE.read_text()) == (old, text)
+    assert done["notes"][0].endswith("| +stall_hours: 3")
+
+
+@pytest.mark.parametrize("kind", ["settings", "contract"])
+def test_a_stale_copy_does_not_undo_a_later_upload(export, kind):
+    LOCAL.write_text(SETTINGS)
+    path = LOCAL if kind == "settings" else contract(Path(), "ours")
+    versions = [path.read_text() + f"# Version {number}\n" for number in range(3)]
+    for text in versions:
+        path.write_text(text)
+        export()
+    path.write_text(versions[0])
+    error = export(status=64)["error"]
+    assert "is an earlier version" in error
+    assert "| -# Version 2\n| +# Version 0" in error
+    export("--overwrite")
+    assert (FILES / path).read_text() == versions[0]
+    assert {copy.read_text() for copy in FILES.glob("batch-sentinel/replaced/*")} == set(versions)
+    assert export()["changes"] == []
+    path.write_text(versions[2])
+    assert "is an earlier version" in export(status=64)["error"]
+
+
+@pytest.mark.parametrize(("broken", "fix"), [(b"accounts: [", "add --overwrite"), (b"\xff", "encoding UTF-8")])
+def test_overwrite_repairs_settings_that_were_broken_there(export, broken, fix):
+    LOCAL.write_text(SETTINGS)
+    export()
+    THERE.write_bytes(broken)
+    assert fix in export(status=64)["error"]
+    export("--overwrite")
+    (copy,) = FILES.glob("batch-sentinel/replaced/*")
+    assert (copy.read_bytes(), THERE.read_text()) == (broken, SETTINGS)
+
+
+def test_a_stop_shows_all_that_overwrite_would_replace(export):
+    LOCAL.write_text(SETTINGS)
+    export()
+    THERE.write_text(SETTINGS + "stall_hours: 3\n")
+    edit(VERIFY, "PT26H", "PT50H")
+    assert "| -stall_hours: 3" in export(status=64)["error"]
+
+
+def test_a_contract_is_not_doubled_by_another_ending_and_not_left_behind_in_silence(export):
+    LOCAL.write_text(SETTINGS)
+    path = contract(Path(), "ours")
+    export()
+    edit(renamed := path.rename(path.with_suffix(".yml")), "Our own", "Changed")
+    export()
+    assert [there.read_text() for there in (FILES / path.parent).iterdir()] == [renamed.read_text()]
+    renamed.unlink()
+    assert export()["notes"] == [
+        f"{path} is not among your files, and stays in effect. To remove it, delete it in out."
+    ]
 
 
 def test_settings_edited_only_there_stay_and_on_both_sides_stop_the_run(export):
     LOCAL.write_text(SETTINGS)
     export()
     THERE.write_text(SETTINGS + "stall_hours: 3\n")
-    assert "is out of date" in export()["notes"][0]
+    (note,) = export()["notes"]
+    assert "Your local batch-sentinel.yaml (+) is out of date" in note
+    assert "| -stall_hours: 3\nCopy the edit into your local file." in note
     LOCAL.write_text(SETTINGS + "stall_hours: 5\n")
     assert "| -stall_hours: 3\n| +stall_hours: 5" in export(status=64)["error"]
     export("--overwrite")
@@ -181,16 +242,111 @@ def test_a_disabled_flow_is_upgraded_and_stays_disabled(export, release):
     assert export()["changes"] == []
 
 
-@pytest.mark.parametrize("path", [VERIFY, ESCALATE, VERIFY.with_suffix(".yml")], ids=str)
+@pytest.mark.parametrize("path", [VERIFY, ESCALATE, OUT / "flows/teamb/x.yml"], ids=str)
 def test_someone_elses_flow_is_never_replaced(export, path):
     path.parent.mkdir(parents=True)
-    path.write_text(f"id: {path.stem}\nnamespace: company.team\n")
-    assert f"The name {path.stem} is taken" in export("--overwrite", status=64)["error"]
+    name = ESCALATE.stem if path == ESCALATE else VERIFY.stem
+    path.write_text(f"id: {name}\nnamespace: company.team\ndescription: Has a dedup_key.\n")
+    assert f"The name {name} is taken" in export("--overwrite", status=64)["error"]
 
 
 def test_another_namespace_would_strand_the_users_flow(export):
     export("--namespace", "data.llm")
-    assert "has the namespace data.llm" in export(status=64)["error"]
+    assert "has the namespace data.llm" in export("--namespace", "company.team", status=64)["error"]
+
+
+def test_a_folder_remembers_its_namespace_and_version(export):
+    def chosen(done):
+        return done["namespace"], done["kestra_version"], bool(done["changes"])
+
+    assert chosen(export("--dry-run")) == ("company.team", "2.0.0", True)
+    export("--namespace", "data.llm", "--kestra-version", "1.3.25")
+    assert chosen(export()) == ("data.llm", "1.3.25", False)
+    export("--kestra-version", "2.0.4")
+    assert chosen(export()) == ("data.llm", "2.0.4", False)
+
+
+def test_flows_are_known_by_id_and_namespace_whatever_their_files_are_called(export, release):
+    (OUT / "flows/teamb").mkdir(parents=True)
+    VERIFY.write_text("id: etl\nnamespace: company.team\n")
+    (other := OUT / "flows/teamb/batch-verify.yml").write_text("id: batch-verify\nnamespace: team.b\n")
+    export()
+    edit(escalate := ESCALATE.rename(OUT / "flows/company.team.batch-escalate.yml"), "PT1M", "PT2M")
+    sentinel = SENTINEL.rename(OUT / "flows/hourly.yaml")
+    before, theirs = set(OUT.glob("flows/*")), {path: path.read_bytes() for path in (VERIFY, other, escalate)}
+    release("next")
+    export()
+    assert set(OUT.glob("flows/*")) == before
+    assert theirs.items() <= contents().items()
+    assert "# Release next" in sentinel.read_text()
+    edit(other, "team.b", "company.team")
+    assert f"{other} have the same id, batch-verify" in export("--overwrite", status=64)["error"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ("inputs:\n", "inputs:\n  - {id: team, type: STRING}\n", "requires team, so pages would fail"),
+        ("    required: false\n", "", "requires slack_payload"),
+        ("id: severity", "id: level", "give it the inputs severity, dedup_key, message, slack_payload"),
+        ("inputs:\n", "inputs:\n  - {id: loud, type: BOOL, defaults: false}\n", None),
+    ],
+)
+def test_an_existing_escalate_flow_must_take_our_pages(export, old, new, complaint):
+    ESCALATE.parent.mkdir(parents=True)
+    shutil.copy(shipped.FLOWS / ESCALATE.name, ESCALATE)
+    edit(ESCALATE, old, new)
+    if complaint:
+        assert complaint in export("--overwrite", status=64)["error"]
+    else:
+        assert ESCALATE.stem not in [change["name"] for change in export()["changes"]]
+
+
+def test_an_older_release_goes_back_only_on_request(export, monkeypatch):
+    monkeypatch.setattr(bundle, "RELEASE", "0.10.0")
+    export()
+    monkeypatch.setattr(bundle, "RELEASE", "0.9.0")
+    assert "0.10.0 is installed in out, and this command is 0.9.0" in export(status=64)["error"]
+    export("--overwrite")
+    assert export()["changes"] == []
+
+
+def test_a_trigger_disabled_by_hand_stays_off_once_the_schedule_leaves_the_settings(export):
+    LOCAL.write_text(SETTINGS + "schedule: 5 * * * *\n")
+    export()
+    edit(SENTINEL, '"5 * * * *"\n', '"5 * * * *"\n    disabled: true\n')
+    assert "take `schedule` out of batch-sentinel.yaml" in export(status=64)["error"]
+    LOCAL.write_text(SETTINGS)
+    assert export()["schedule"] is None
+
+
+def test_git_ignores_none_of_our_files(export):
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    Path(".gitignore").write_text("results/\n*.json\n*.txt\nbatch-sentinel*\n")
+    FILES.mkdir(parents=True)
+    (FILES / ".gitignore").write_text("private.csv")
+    (FILES / "private.csv").touch()
+    contract(Path(), "ours")
+    export()
+    ignored = subprocess.check_output(
+        ["git", "ls-files", "--others", "--ignored", "--exclude-standard", OUT], text=True
+    )
+    assert ignored.split() == [str(FILES / "private.csv")]
+
+
+def test_damaged_code_is_restored(export):
+    export()
+    before = contents()
+    next(FILES.glob("batch-sentinel/*/__main__.py")).write_text("<<<<<<< HEAD")
+    assert [(change["action"], change["kind"]) for change in export()["changes"]] == [("update", "code")]
+    assert contents() == before
+
+
+def test_an_interruption_says_to_run_it_again(command, monkeypatch):
+    monkeypatch.setattr(Folder, "make", Mock(side_effect=KeyboardInterrupt))
+    done = command("export", OUT)
+    assert done.status == 130
+    assert "Run the same command again" in done.err
 
 
 @pytest.mark.parametrize(
@@ -236,7 +392,7 @@ def test_old_code_goes_after_a_month_even_in_a_fresh_checkout(export, release, m
 
 def test_code_that_a_flow_of_the_user_names_stays(export, release, monkeypatch):
     export()
-    shutil.copy(VERIFY, OUT / "flows/my-verify.yaml")
+    edit(shutil.copy(VERIFY, OUT / "flows/my-verify.yaml"), "id: batch-verify\n", "id: my-verify\n")
     release("next")
     export()
     later = time.time() + 400 * DAY

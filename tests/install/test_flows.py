@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from batch_sentinel import settings, shipped
+from batch_sentinel.errors import UsageError
 from batch_sentinel.install import bundle
 
 FLOWS = {path.stem: yaml.safe_load(path.read_text()) for path in sorted(shipped.FLOWS.glob("*.yaml"))}
@@ -81,16 +82,42 @@ def test_the_pins_are_what_the_workers_code_imports():
 @pytest.mark.parametrize(
     ("worker", "wanted"),
     [
-        ("{}", (PROCESS, None, True, None)),
-        ("{packages: preinstalled}", (PROCESS, None, False, "PIP")),
-        ("{runner: docker}", (DOCKER, None, True, None)),
-        ("{runner: docker, image: 'team/python:1', packages: preinstalled}", (DOCKER, "team/python:1", False, "PIP")),
+        ("{}", (PROCESS, None, True, None, None)),
+        ("{python: '3.12'}", (PROCESS, None, True, None, "3.12")),
+        ("{packages: preinstalled}", (PROCESS, None, False, "PIP", None)),
+        ("{runner: docker}", (DOCKER, None, True, None, "3.13")),
+        ("{runner: docker, image: 'python:3.11.9-slim'}", (DOCKER, "python:3.11.9-slim", True, None, "3.11")),
+        ("{runner: docker, image: 'acme/worker:3', python: '3.12'}", (DOCKER, "acme/worker:3", True, None, "3.12")),
+        ("{runner: docker, image: 'a/python:1', packages: preinstalled}", (DOCKER, "a/python:1", False, "PIP", None)),
     ],
 )
 def test_the_worker_settings_reach_every_python_task(worker, wanted):
     tasks = [task for source in built(worker).flows.values() for task in parts(yaml.safe_load(source))]
     assert {
-        (task["taskRunner"]["type"], task.get("containerImage"), "dependencies" in task, task.get("packageManager"))
+        (
+            task["taskRunner"]["type"],
+            task.get("containerImage"),
+            "dependencies" in task,
+            task.get("packageManager"),
+            task.get("pythonVersion"),
+        )
         for task in tasks
         if task["type"] == PYTHON
     } == {wanted}
+
+
+@pytest.mark.parametrize(
+    ("worker", "complaint"),
+    [
+        ("{runner: docker, image: 'acme/worker:3'}", "add its Python's version"),
+        ("{runner: docker, image: 'python:3-slim'}", "add its Python's version"),
+        ("{runner: docker, image: 'python:3.9'}", "needs 3.11"),
+        ("{runner: docker, image: 'library/python:3.10-slim', packages: preinstalled}", "needs 3.11"),
+        ("{python: '3.10'}", "needs 3.11"),
+        ("{runner: docker, python: '3.12'}", "the image has Python 3.13"),
+        ("{python: '3.12', packages: preinstalled}", "Remove it"),
+    ],
+)
+def test_a_worker_that_could_not_run_the_code_is_refused(worker, complaint):
+    with pytest.raises(UsageError, match=complaint):
+        built(worker)

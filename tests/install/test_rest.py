@@ -48,6 +48,17 @@ def test_a_wrong_address_is_named(refusal, api):
     assert "may hold no login" in refusal("--url", api.url.replace("//", f"//admin:{PASSWORD}@"))
 
 
+@pytest.mark.parametrize("ending", [" ", "/api/v1", "/api/v1/main/\n"])
+def test_an_address_is_taken_as_people_paste_it(refusal, api, ending):
+    assert refusal("--url", api.url + ending).startswith(f"{api.url} rejects the login")
+
+
+def test_trouble_with_tls_names_its_fix(refusal, api, monkeypatch):
+    assert "Try http://" in refusal("--url", api.url.replace("http:", "https:"))
+    monkeypatch.setenv("SSL_CERT_FILE", "missing.pem")
+    assert "Check SSL_CERT_FILE" in refusal("--url", api.url)
+
+
 def test_a_wrong_or_missing_login_names_its_variables(refusal, api, monkeypatch):
     assert "rejects the login (HTTP 401). Check KESTRA_USERNAME and KESTRA_PASSWORD" in refusal("--url", api.url)
     monkeypatch.delenv("KESTRA_PASSWORD")
@@ -99,6 +110,13 @@ def always_answering(**reply):
 def test_a_search_that_does_not_show_every_execution_proves_nothing():
     with always_answering(total=1001, results=[]) as server:
         assert server.unended() is None
+
+
+def test_a_failed_test_message_names_the_secret(monkeypatch):
+    monkeypatch.setattr(checks, "_failure", lambda *_: "It broke.")
+    chosen = SimpleNamespace(accounts={}, slack=SimpleNamespace(secret="PAGES"))
+    *_, found = checks.run_checks(None, SimpleNamespace(secrets={}, settings=chosen), None)
+    assert found.message.startswith("It broke. Set SECRET_PAGES to a working Slack webhook")
 
 
 def test_without_a_worker_the_checks_wait_once(monkeypatch):

@@ -5,9 +5,9 @@ import click
 
 from ..clock import SystemClock
 from ..errors import UsageError
-from ..install.bundle import SENTINEL
+from ..install.bundle import DEFAULT_NAMESPACE, SENTINEL
 from ..install.checks import run_checks
-from ..install.plan import carry_out, plan
+from ..install.plan import plan
 from ..install.rest import Rest
 from ..install.server import Server
 from . import installing, options
@@ -15,7 +15,7 @@ from . import installing, options
 
 @click.command()
 @click.option("--url", envvar="KESTRA_URL", metavar="URL", help="Kestra's address.  [default: KESTRA_URL]")
-@installing.namespace
+@click.option("--namespace", default=DEFAULT_NAMESPACE, show_default=True, help="The flows' namespace.")
 @installing.dry_run
 @installing.overwrite
 @click.option("--check", is_flag=True, help="Then try a worker, each secret and each account, and send a test message.")
@@ -37,7 +37,7 @@ def deploy(
         planned = plan(server, config, clock.now(), overwrite=overwrite)
         if planned.changes and not dry_run:
             click.echo(f"Installing into {server.place}…", err=True)
-            carry_out(planned.changes, server)
+            installing.install(planned, server)
         summary = installing.summary(planned, server, dry_run) | {"sentinel": server.link(SENTINEL)}
         if not as_json:
             installing.show(summary, rest.url)

@@ -3,24 +3,24 @@ from pathlib import Path
 
 import click
 
-from ..install.bundle import DEFAULT_KESTRA
+from ..install.bundle import DEFAULT_KESTRA, DEFAULT_NAMESPACE
 from ..install.folder import Folder
-from ..install.plan import carry_out, plan
+from ..install.plan import plan
 from . import installing, options
 
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=options.FOLDER)
-@installing.namespace
-@click.option("--kestra-version", metavar="X.Y.Z", default=DEFAULT_KESTRA, show_default=True)
+@click.option("--namespace", help=f"The flows' namespace.  [default: as last time, or {DEFAULT_NAMESPACE}]")
+@click.option("--kestra-version", metavar="X.Y.Z", help=f"[default: as last time, or {DEFAULT_KESTRA}]")
 @installing.dry_run
 @installing.overwrite
 @options.config
 @options.as_json
 def export(
     folder: Path,
-    namespace: str,
-    kestra_version: str,
+    namespace: str | None,
+    kestra_version: str | None,
     dry_run: bool,
     overwrite: bool,
     config: Path | None,
@@ -33,7 +33,7 @@ def export(
     target = Folder(folder, namespace, kestra_version)
     planned = plan(target, config, time.time(), overwrite=overwrite)
     if not dry_run:
-        carry_out(planned.changes, target)
+        installing.install(planned, target)
     summary = installing.summary(planned, target, dry_run)
     if as_json:
         options.print_json(summary)

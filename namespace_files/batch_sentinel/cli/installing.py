@@ -6,15 +6,21 @@ from typing import Any
 import click
 
 from ..install import old_code, record
-from ..install.bundle import DEFAULT_NAMESPACE
-from ..install.plan import Plan
+from ..install.plan import RUN_AGAIN, Plan, carry_out
 from ..install.target import Target
 from ..settings import FILE_NAME
 from ..text import counted, one_line
 
-namespace = click.option("--namespace", default=DEFAULT_NAMESPACE, show_default=True, help="The flows' namespace.")
 dry_run = click.option("--dry-run", is_flag=True, help="Show what would change, and change nothing.")
-overwrite = click.option("--overwrite", is_flag=True, help="Replace edits that stand in the way, and keep a copy.")
+overwrite = click.option("--overwrite", is_flag=True, help="Replace edits, or a later release. Keeps a copy of edits.")
+
+
+def install(plan: Plan, target: Target) -> None:
+    try:
+        carry_out(plan.changes, target)
+    except KeyboardInterrupt:
+        click.echo(f"\n{RUN_AGAIN}", err=True, nl=False)
+        raise
 
 
 def summary(plan: Plan, target: Target, dry_run: bool) -> dict[str, Any]:
@@ -44,7 +50,7 @@ def show(summary: dict[str, Any], place: str) -> None:
     for change in changes:
         click.echo(f"  {change['action']} {change['kind']} {one_line(change['name'])}")
     for note in summary["notes"]:
-        click.echo(one_line(note, 1_000))
+        click.echo("\n".join(one_line(line, 1_000) for line in note.split("\n")))
     click.echo("\nKestra reads these variables when it starts, on the server and on each worker:")
     for variable in summary["secrets"]:
         click.echo(f"  {variable}")

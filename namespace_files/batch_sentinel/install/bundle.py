@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
+from importlib import metadata
 
 from .. import documents, shipped
 from ..errors import UsageError
@@ -12,6 +13,7 @@ from ..settings import Settings, Worker
 from ..text import one_line
 from .stamps import CODE_FOLDER, digest
 
+RELEASE = metadata.version("batch-sentinel")
 DEFAULT_NAMESPACE = "company.team"
 DEFAULT_KESTRA = "2.0.0"
 SENTINEL, ESCALATE, PROBE = "batch-job-sentinel", "batch-escalate", "batch-probe"
@@ -20,14 +22,28 @@ SENTINEL, ESCALATE, PROBE = "batch-job-sentinel", "batch-escalate", "batch-probe
 _NOT_FOR_WORKERS = ("cli", "install", "sandbox", "shipped", "api.py", "examples.py")
 _LAUNCHER = b"""import sys
 
+python = "%d.%d" % sys.version_info[:2]
 if sys.version_info < (3, 11):
-    sys.exit("Batch Sentinel needs Python 3.11 or later, and this worker's python3 is " + sys.version.split()[0])
+    sys.exit(
+        f"Batch Sentinel needs Python 3.11 or later, and python3 is {python} here. Kestra's 1.3 images up to at least "
+        "1.3.23 have 3.10. Run the worker from Batch Sentinel's Dockerfile with `worker: {packages: preinstalled}` "
+        "in the settings, or set `worker: {runner: docker}`. Then deploy again."
+    )
 
-from batch_sentinel.task import main
+try:
+    from batch_sentinel.task import main
+except ImportError as error:
+    if (error.name or "").startswith("batch_sentinel"):
+        sys.exit(f"The installed code is incomplete ({error}). Deploy again, or export again and commit every file.")
+    sys.exit(
+        f"The packages are missing, or are not for Python {python} ({error}). If Kestra downloads them, set "
+        f'`python: "{python}"` under `worker` and deploy again. If they are preinstalled, add those of the Dockerfile.'
+    )
 
 sys.exit(main())
 """
 _CALLED = re.compile(r"^ +flowId: ([\w-]+)$", re.MULTILINE)
+_DEPENDENCIES = 'dependencies: "{{ vars.dependencies }}"'
 _PROCESS_RUNNER = "taskRunner: {type: io.kestra.plugin.core.runner.Process}"
 _DOCKER_RUNNER = "taskRunner: {type: io.kestra.plugin.scripts.runner.docker.Docker}"
 
@@ -115,5 +131,7 @@ def _for_worker(source: str, worker: Worker) -> str:
         source = re.sub(f"( +){re.escape(_PROCESS_RUNNER)}", rf"\1{_DOCKER_RUNNER}{image}", source)
     if worker.packages == "preinstalled":
         # With the default, uv, the plugin downloads uv even when there is nothing to install.
-        source = source.replace('dependencies: "{{ vars.dependencies }}"', "packageManager: PIP")
+        source = source.replace(_DEPENDENCIES, "packageManager: PIP")
+    elif python := worker.python or worker.image_python:
+        source = re.sub(f"( +){re.escape(_DEPENDENCIES)}", rf'\g<0>\n\1pythonVersion: "{python}"', source)
     return source

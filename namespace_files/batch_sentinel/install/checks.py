@@ -60,8 +60,11 @@ def run_checks(server: Server, plan: Plan, clock: Clock) -> Iterator[Check]:
         else:
             inputs = {"check": "account", "setting": f"accounts.{name}"}
             yield check(f"account {name}", "The worker can list its batches.", PROBE, inputs)
-    sent = "Look for it in your channel." if plan.settings.slack else "The settings name no Slack: see its log."
-    yield check("test message", f"{ESCALATE} took it. {sent}", ESCALATE, _TEST_MESSAGE)
+    sent, fix = "The settings name no Slack: see its log.", f"Check your own tasks in {ESCALATE}."
+    if slack := plan.settings.slack:
+        sent = "Look for it in your channel."
+        fix = f"Set SECRET_{slack.secret} to a working Slack webhook's URL, and restart Kestra. {fix}"
+    yield check("test message", f"{ESCALATE} took it. {sent}", ESCALATE, _TEST_MESSAGE, fix)
 
 
 def _failure(server: Server, flow: str, inputs: dict[str, str], clock: Clock) -> str | None:
@@ -76,7 +79,7 @@ def _failure(server: Server, flow: str, inputs: dict[str, str], clock: Clock) ->
     except UsageError as error:
         return str(error)
     link = f"{server.rest.url}/ui/main/executions/{server.namespace}/{flow}/{started.id}"
-    return server.rest.shown(f"{cause[:300]} ({state}: {link})")
+    return server.rest.shown(f"{cause[:400]} ({state}: {link})")
 
 
 def _last_state(server: Server, execution: str, clock: Clock) -> str:

@@ -27,13 +27,14 @@ class Copy(NamedTuple):
         return stamps.digest(stamps.plain(self.text))
 
 
-def local(config: Path | None) -> dict[str, Copy]:
-    """By path in the namespace, with the settings last."""
+def local(config: Path | None, installed: Collection[str]) -> dict[str, Copy]:
+    """By path in the namespace, with the settings last. A contract keeps the ending under which it was installed."""
+    known = {Path(path).stem: path for path in sorted(installed) if path != FILE_NAME}
     contracts = Catalog(settings.contracts_folder(config)).own.values()
     for contract in contracts:
         if not re.fullmatch(r"[\w.-]+", contract.name, re.ASCII):  # Kestra would store it under another name.
             raise UsageError(f"Rename {one_line(contract)}: a name holds only letters, digits, '.', '_' and '-'.")
-    paths = {f"{CONTRACTS_FOLDER}/{contract.name}": contract for contract in contracts}
+    paths = {known.get(contract.stem, f"{CONTRACTS_FOLDER}/{contract.name}"): contract for contract in contracts}
     if found := settings.find_file(config):
         paths[FILE_NAME] = found
     return {name: Copy(documents.read_text(path), str(path)) for name, path in paths.items()}

@@ -4,16 +4,23 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+from packaging.version import Version
+
 from ..errors import UsageError
 from ..settings import FILE_NAME, Settings
 from ..text import one_line
 from . import bundle, old_code, own_files, record, stamps
 from .bundle import ESCALATE, SENTINEL
+from .outline import outline
 from .own_files import Copy
 from .record import Record, Retirement
 from .target import Change, Flow, Kind, Target, decoded
 
+RUN_AGAIN = "What worked before still works. Run the same command again to finish."
 REPLACED_FOLDER = f"{stamps.CODE_FOLDER}/replaced"
+_IN_EVERY_PAGE = ("severity", "dedup_key", "message")
+_PAGE_INPUTS = (*_IN_EVERY_PAGE, "slack_payload")
 
 
 @dataclass(frozen=True)
@@ -27,24 +34,39 @@ class Plan:
 
 def plan(target: Target, config: Path | None, now: float, *, overwrite: bool = False) -> Plan:
     """Only reads. Raises UsageError with all that stands in the way."""
-    local, paths, flows = own_files.local(config), target.paths(), target.flows()
+    paths, flows = target.paths(), target.flows()
     last = record.decode(target.read("file", record.PATH), target.place)
-    draft = _Draft(target, overwrite)
-    in_effect, digests = draft.merge_own_files(local, own_files.installed(target, paths), last.own_files)
-    settings = own_files.validated(in_effect)
+    if Version(last.release) > Version(bundle.RELEASE) and not overwrite:
+        raise UsageError(
+            f"Batch Sentinel {last.release} is installed in {target.place}, and this command is {bundle.RELEASE}. "
+            "Upgrade the command, or add --overwrite to go back."
+        )
+    draft, installed = _Draft(target, overwrite, paths), own_files.installed(target, paths)
+    local = own_files.local(config, installed)
+    if FILE_NAME not in {*local, *installed}:
+        local[FILE_NAME] = own_files.default_settings()
+        draft.notes.append(f"There is no {FILE_NAME} here or in {target.place}, so the shipped one is used.")
+    settings = draft.merge_own_files(local, installed, last)
     release = bundle.build(settings, target.namespace, target.kestra_version)
     sources = {name: source for name in release.flows if (source := target.read("flow", name))}
     draft.merge_flows(release.flows, sources)
     if draft.problems:
-        raise UsageError("\n".join([*draft.problems, "Nothing was changed."]))
-    code = [Change("file", path, content) for path, content in release.code.items() if path not in paths]
+        raise UsageError("\n".join([*draft.problems, *draft.spared, "Nothing was changed."]))
+    code = list(_code_to_upload(release.code, target, paths))
     # Code that a rollback brings back is no longer retired, however this run ends.
     in_use = old_code.named_by(flow.text for flow in flows.values()) | {release.code_folder}
-    first = Record(1, last.own_files, {folder: when for folder, when in last.old_code.items() if folder not in in_use})
-    final = Record(1, digests, draft.retire_code(release.code_folder, flows, paths, first.old_code, now))
-    changes = [*_recording(first, last), *code, *draft.changes, *_recording(final, first)]
+    first = replace(
+        last,
+        old_code={folder: when for folder, when in last.old_code.items() if folder not in in_use},
+        release=bundle.RELEASE,
+        namespace=target.namespace,
+        kestra_version=target.kestra_version,
+    )
+    retired = draft.retire_code(release.code_folder, flows, first.old_code, now)
+    final = replace(first.having_put({path: mine.digest for path, mine in local.items()}), old_code=retired)
+    changes = [*target.preparations(), *_recording(first, last), *code, *draft.changes, *_recording(final, first)]
     runs = not stamps.is_switched_off(sources.get(SENTINEL, b"").decode())
-    return Plan(changes, draft.notes, settings, release.secrets, settings.schedule if runs else None)
+    return Plan(changes, [*draft.spared, *draft.notes], settings, release.secrets, settings.schedule if runs else None)
 
 
 def carry_out(changes: list[Change], target: Target) -> None:
@@ -56,9 +78,16 @@ def carry_out(changes: list[Change], target: Target) -> None:
             target.make(change)
         except UsageError as error:
             raise UsageError(
-                f"Could not {change.action} the {change.kind} {one_line(change.name)}. {error}\n"
-                "What worked before still works. Run the same command again to finish."
+                f"Could not {change.action} the {change.kind} {one_line(change.name)}. {error}\n{RUN_AGAIN}"
             ) from error
+
+
+def _code_to_upload(code: Mapping[str, bytes], target: Target, paths: set[str]) -> Iterator[Change]:
+    """What is missing or damaged."""
+    for path, content in code.items():
+        there = target.read("file", path) if path in paths else None
+        if there is None or there.splitlines() != content.splitlines():
+            yield Change("file", path, content, there)
 
 
 def _recording(new: Record, old: Record) -> Iterator[Change]:
@@ -70,37 +99,33 @@ def _recording(new: Record, old: Record) -> Iterator[Change]:
 class _Draft:
     target: Target
     overwrite: bool
+    paths: set[str]
     changes: list[Change] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    # Edits that stay. Shown with the problems too, since the --overwrite that those suggest would replace them.
+    spared: list[str] = field(default_factory=list)
 
-    def merge_own_files(
-        self, local: Mapping[str, Copy], installed: Mapping[str, bytes], last_put: Mapping[str, str]
-    ) -> tuple[dict[str, Copy], dict[str, str]]:
-        """The copies in effect, and the digests to record."""
+    def merge_own_files(self, local: Mapping[str, Copy], installed: Mapping[str, bytes], last: Record) -> Settings:
+        """The settings in effect."""
         place = self.target.place
-        in_effect = {path: own_files.copy_of(path, content, place) for path, content in installed.items()}
-        if FILE_NAME not in {*local, *installed}:
-            local = {**local, FILE_NAME: own_files.default_settings()}
-            self.notes.append(f"There is no {FILE_NAME} here or in {place}, so the shipped one is used.")
-        for path, mine in local.items():
-            there = in_effect.get(path)
-            if there and there.digest not in (mine.digest, last_put.get(path)):
-                if mine.digest == last_put.get(path):
-                    self.notes.append(f"{path} was edited in {place}, and stays so. {mine.origin} is out of date.")
-                    continue
-                self._conflict(
-                    "file",
-                    path,
-                    installed[path],
-                    f"{path} was edited in {place} (-), and {mine.origin} differs (+):",
-                    stamps.difference(stamps.plain(there.text), stamps.plain(mine.text)),
-                    "Make the two the same",
-                )
-            if not there or there.digest != mine.digest:
-                self.changes.append(Change("file", path, mine.text.encode(), installed.get(path)))
-            in_effect[path] = mine
-        return in_effect, {**last_put, **{path: mine.digest for path, mine in local.items()}}
+        mine = {path: copy for path, copy in local.items() if self._merge_file(path, copy, installed.get(path), last)}
+        theirs = {
+            path: own_files.copy_of(path, stored, place) for path, stored in installed.items() if path not in mine
+        }
+        self.notes += [
+            f"{path} is not among your files, and stays in effect. To remove it, delete it in {place}."
+            for path in installed
+            if local and path not in local and path in last.own_files
+        ]
+        try:
+            return own_files.validated(theirs | mine)
+        except UsageError as error:
+            if not any(copy.origin in str(error) for copy in theirs.values()):
+                raise
+            raise UsageError(
+                f"{error}\nCorrect it in {place}, or add --overwrite to replace it with your local file."
+            ) from error
 
     def merge_flows(self, new: Mapping[str, str], installed: Mapping[str, bytes]) -> None:
         sources = {name: decoded(source, f"The flow {name}") for name, source in installed.items()}
@@ -115,9 +140,10 @@ class _Draft:
                 self._taken(name)
 
     def retire_code(
-        self, current: str, flows: Mapping[str, Flow], paths: set[str], known: Mapping[str, Retirement], now: float
+        self, current: str, flows: Mapping[str, Flow], known: Mapping[str, Retirement], now: float
     ) -> dict[str, Retirement]:
         """The old code that stays."""
+        paths = self.paths
         replaced = {change.name for change in self.changes if change.kind == "flow"}
         named = old_code.named_by(flow.text for name, flow in flows.items() if name not in replaced) | {current}
         retired = old_code.retirements(set(filter(None, map(old_code.folder_of, paths))) - named, known, flows, now)
@@ -127,38 +153,67 @@ class _Draft:
             self.notes.append(f"Old code stays while an execution could use it: {', '.join(kept)}.")
         return kept
 
+    def _merge_file(self, path: str, mine: Copy, stored: bytes | None, last: Record) -> bool:
+        """Whether the local copy is the one in effect."""
+        if stored is not None:
+            place, last_put = self.target.place, last.own_files.get(path)
+            there = stamps.plain(stored.decode(errors="replace"))
+            if stamps.digest(there) == mine.digest:
+                return True
+            difference = stamps.difference(there, stamps.plain(mine.text))
+            if mine.digest == last_put and not self.overwrite:
+                what = f"{path} was edited in {place} (-), and stays so. Your local {mine.origin} (+) is out of date:"
+                fix = "Copy the edit into your local file. --overwrite would replace the edit, and keep a copy."
+                self.spared.append("\n".join([what, *difference, fix]))
+                return False
+            if mine.digest in last.superseded.get(path, []):
+                what = f"Your local {mine.origin} (+) is an earlier version, and would undo changes in {place} (-):"
+                self._conflict("file", path, stored, what, difference, "Copy those changes into your local file")
+            elif stamps.digest(there) != last_put:
+                what = f"{path} was edited in {place} (-), and your local {mine.origin} differs (+):"
+                self._conflict("file", path, stored, what, difference, "Make the two the same")
+            else:
+                self._keep_copy("file", path, stored, difference)
+        self.changes.append(Change("file", path, mine.text.encode(), stored))
+        return True
+
     def _update(self, name: str, new: str, source: str, stored: bytes) -> None:
         if switched_off := stamps.is_switched_off(source):
             self.notes.append(f"The flow {name} is disabled, and stays so.")
         if stamps.is_current(source, new):
             return
         if edits := stamps.lost_edits(name, source, new):
-            self._conflict(
-                "flow",
-                name,
-                stored,
-                f"The flow {name} was edited in {self.target.place} (-), and would become (+):",
-                stamps.difference(stamps.comparable(source), stamps.comparable(new)),
-                f"Put the cron expression into {FILE_NAME} as `schedule`"
-                if edits == ["schedule"]
-                else "Undo the edit or move it to a flow of your own",
-            )
+            fix = "Undo the edit or move it to a flow of your own"
+            if edits == ["schedule"] and not stamps.is_trigger_off(source):
+                fix = f"Put the cron expression into {FILE_NAME} as `schedule`"
+            elif edits == ["schedule"] and not stamps.is_trigger_off(new):
+                fix = f"To keep the trigger off, take `schedule` out of {FILE_NAME}. Otherwise undo the edit"
+            what = f"The flow {name} was edited in {self.target.place} (-), and would become (+):"
+            difference = stamps.difference(stamps.comparable(source), stamps.comparable(new))
+            self._conflict("flow", name, stored, what, difference, fix)
         self._save(name, stamps.stamped(new, switched_off=switched_off), stored)
 
     def _leave_escalate(self, source: str, *, installed_before: bool) -> None:
         # The user may have written it afresh, or ahead of the first installation.
-        if not (installed_before or "dedup_key" in source):
-            self._taken(ESCALATE)
-        elif (namespace := stamps.namespace_of(source)) not in (self.target.namespace, None):
+        inputs = {each.id: each for each in outline(source).inputs or []}
+        if not (installed_before or inputs.keys() >= set(_PAGE_INPUTS)):
+            self._taken(ESCALATE, f" To be paged through it, give it the inputs {', '.join(_PAGE_INPUTS)}.")
+        required = [name for name, each in inputs.items() if each.required and each.defaults is None]
+        if unsent := [name for name in required if name not in _IN_EVERY_PAGE]:
+            self.problems.append(
+                f"{ESCALATE} in {self.target.place} requires {one_line(', '.join(unsent))}, so pages would fail. "
+                "Give each such input `defaults`, or `required: false`."
+            )
+        if (namespace := outline(source).namespace) not in (self.target.namespace, None):
             self.problems.append(
                 f"Your {ESCALATE} in {self.target.place} has the namespace {one_line(namespace)}, where the other "
                 f"flows would not find it. Give that as --namespace, or change it to {self.target.namespace}."
             )
 
-    def _taken(self, name: str) -> None:
+    def _taken(self, name: str, advice: str = "") -> None:
         self.problems.append(
             f"The name {name} is taken in {self.target.place} by a flow that Batch Sentinel did not install. "
-            "Rename that flow, or install somewhere else."
+            f"Rename that flow, or install somewhere else.{advice}"
         )
 
     def _save(self, name: str, source: str, replaces: bytes | None) -> None:
@@ -168,8 +223,13 @@ class _Draft:
 
     def _conflict(self, kind: Kind, name: str, stored: bytes, what: str, difference: list[str], fix: str) -> None:
         if self.overwrite:
-            copy = f"{REPLACED_FOLDER}/{Path(name).name}.{stamps.digest(stored.decode())}.txt"
-            self.changes.append(Change("file", copy, stored))
-            self.notes.append(f"The edited {kind} {name} is kept as the namespace file {copy}.")
+            self._keep_copy(kind, name, stored, difference)
         else:
-            self.problems += [what, *difference, f"{fix}, or add --overwrite, which keeps a copy of the edited text."]
+            self.problems += [what, *difference, f"{fix}, or add --overwrite, which keeps a copy of what it replaces."]
+
+    def _keep_copy(self, kind: Kind, name: str, stored: bytes, difference: list[str]) -> None:
+        copy = f"{REPLACED_FOLDER}/{Path(name).name}.{stamps.digest(stored.decode(errors='replace'))}.txt"
+        if copy not in self.paths:
+            self.changes.append(Change("file", copy, stored))
+        what = f"The {kind} {name} is replaced (+). Its old text (-) is kept as the namespace file {copy}:"
+        self.notes.append("\n".join([what, *difference]))

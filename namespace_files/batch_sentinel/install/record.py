@@ -1,8 +1,9 @@
 """What one installation leaves for the next. It lies among the namespace files, so Git carries it too."""
 
-from typing import Literal
+from typing import Literal, Self
 
 import msgspec
+from packaging.version import Version
 
 from ..errors import UsageError
 from ..text import one_line
@@ -20,6 +21,23 @@ class Record(msgspec.Struct, frozen=True):
     version: Literal[1]
     own_files: dict[str, str] = {}  # The digest of each of the user's files, as we last put it there.
     old_code: dict[str, Retirement] = {}
+    superseded: dict[str, list[str]] = {}  # The digests that each of the user's files had before.
+    release: str = "0"
+    namespace: str | None = None
+    kestra_version: str | None = None
+
+    def __post_init__(self) -> None:
+        Version(self.release)  # msgspec reports its ValueError.
+
+    def having_put(self, digests: dict[str, str]) -> Self:
+        superseded = {
+            path: sorted({*self.superseded.get(path, []), self.own_files[path]} - {digest})
+            for path, digest in digests.items()
+            if self.own_files.get(path, digest) != digest
+        }
+        return msgspec.structs.replace(
+            self, own_files=self.own_files | digests, superseded=self.superseded | superseded
+        )
 
     def encoded(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self, order="deterministic")) + b"\n"

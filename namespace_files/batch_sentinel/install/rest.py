@@ -1,6 +1,7 @@
 """HTTP to Kestra, with the login kept to its address and out of every message."""
 
 import base64
+import re
 from collections.abc import Mapping
 from typing import Any, Self, TypeVar
 
@@ -12,6 +13,11 @@ from ..providers.http import url_problem
 from ..text import one_line
 
 T = TypeVar("T")
+
+_TLS_FIXES = {
+    "WRONG_VERSION_NUMBER|record layer failure": " That port does not speak HTTPS. Try http://, or another port.",
+    "CERTIFICATE_VERIFY_FAILED": " If a private CA signed its certificate, set SSL_CERT_FILE to the CA's PEM file.",
+}
 
 
 class NotFoundError(UsageError):
@@ -25,18 +31,21 @@ class _Refusal(msgspec.Struct):
 
 class Rest:
     def __init__(self, url: str | None, environment: Mapping[str, str]) -> None:
-        if not url:
+        if not (url := (url or "").strip()):
             raise UsageError("Give Kestra's address with --url or KESTRA_URL, such as https://kestra.example.com.")
         if problem := url_problem(url):
             raise UsageError(f"--url or KESTRA_URL: {problem}")
-        self.url = url.rstrip("/")
+        self.url = re.sub(r"(/api/v1(/main)?)?/*$", "", url)
         self._login, authorization, self._hidden = _login(environment)
         # No redirect is followed, and no call repeated: a second DELETE of a file can take its neighbour.
-        self._client = httpx.Client(
-            base_url=f"{self.url}/api/v1",
-            headers={"Authorization": authorization, "User-Agent": "batch-sentinel"},
-            timeout=httpx.Timeout(60, connect=10),
-        )
+        try:
+            self._client = httpx.Client(
+                base_url=f"{self.url}/api/v1",
+                headers={"Authorization": authorization, "User-Agent": "batch-sentinel"},
+                timeout=httpx.Timeout(60, connect=10),
+            )
+        except OSError as error:
+            raise UsageError(f"Cannot load the certificates ({one_line(error)}). Check SSL_CERT_FILE.") from error
 
     def __enter__(self) -> Self:
         return self
@@ -49,7 +58,8 @@ class Rest:
             response = self._client.request(method, path, **options)
         except (httpx.HTTPError, UnicodeError) as error:
             cause = self.shown(f"{type(error).__name__}: {error}").rstrip(".: ")
-            raise UsageError(f"No reply came from {self.url} ({cause}).") from None
+            fix = next((fix for sign, fix in _TLS_FIXES.items() if re.search(sign, cause)), "")
+            raise UsageError(f"No reply came from {self.url} ({cause}).{fix}") from None
         if not response.is_success:
             raise self._refusal(response, f"{method} /api/v1{path}")
         return response.content

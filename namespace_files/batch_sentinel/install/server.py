@@ -97,6 +97,9 @@ class Server:
         reports = self.rest.json("POST", "/main/flows/validate", list[_Validation], content=source, headers=_YAML)
         return next((self.rest.shown(report.constraints) for report in reports if report.constraints), None)
 
+    def preparations(self) -> list[Change]:
+        return []
+
     def make(self, change: Change) -> None:
         send, path = self.rest.send, {"path": f"/{change.name}"}
         if change.content is None:

@@ -20,7 +20,7 @@ _SWITCHED_OFF = re.compile(r"^disabled: *true\b", re.MULTILINE)
 # Kestra's own toggle and its export add these lines.
 _ADDED_BY_KESTRA = re.compile(r"^(?:disabled|revision):.*\n", re.MULTILINE)
 # Git sync rewrites this one.
-_NAMESPACE = re.compile(r"""^namespace: *["']?([^"'\s]*).*\n""", re.MULTILINE)
+_NAMESPACE = re.compile(r"^namespace:.*\n", re.MULTILINE)
 _SCHEDULE = re.compile(r"""^ +cron: *["']?(.*?)["']?\n(?: +disabled: *(true|false)\n)?""", re.MULTILINE)
 _DIFF_LINES = 40
 
@@ -60,8 +60,8 @@ def is_current(installed: str, new: str) -> bool:
     return _without_additions(installed) == _without_additions(stamped(new))
 
 
-def namespace_of(source: str) -> str | None:
-    return found[1] if (found := _NAMESPACE.search(plain(source))) else None
+def is_trigger_off(source: str) -> bool:
+    return any(disabled == "true" for _, disabled in _SCHEDULE.findall(plain(source)))
 
 
 def lost_edits(flow: str, installed: str, new: str) -> list[str]:
@@ -70,9 +70,12 @@ def lost_edits(flow: str, installed: str, new: str) -> list[str]:
     if stamp and stamp[1] != _FORMAT:
         raise UsageError(f"The flow {flow} was installed by a later release of Batch Sentinel. Upgrade this one.")
     untouched = stamp[2].split(":") if stamp else []
+    parts = _parts(installed)
+    if is_trigger_off(installed) and is_trigger_off(new):  # Both sides turned it off, so only a new cron is an edit.
+        untouched += [digest(parts.schedule)] if digest(parts.schedule.replace("True", "False")) in untouched else []
     return [
         name
-        for name, part, wanted in zip(_Parts._fields, _parts(installed), _parts(new), strict=True)
+        for name, part, wanted in zip(_Parts._fields, parts, _parts(new), strict=True)
         if digest(part) not in untouched and part != wanted
     ]
 

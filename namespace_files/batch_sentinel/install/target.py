@@ -44,6 +44,9 @@ class Target(Protocol):
     def refusal(self, source: str) -> str | None:
         """Why a flow could not be saved."""
 
+    def preparations(self) -> list[Change]:
+        """What only this kind of place needs."""
+
     def make(self, change: Change) -> None: ...
 
 

@@ -1,6 +1,9 @@
 """The steps of batch-probe. Each fails its task with the cause."""
 
+import pkgutil
 import platform
+from importlib import import_module
+from pathlib import Path
 
 from ..errors import ProviderError, UsageError
 from ..rules.catalog import is_health
@@ -10,6 +13,14 @@ from .protocol import Outputs, log
 
 
 def worker(job: Job) -> Outputs:
+    try:
+        for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+            import_module(f".{module.name}", __package__)
+    except ImportError as error:
+        raise UsageError(
+            f"The code or its packages are incomplete ({error}). Deploy again, or export again and commit every file. "
+            "Preinstalled packages must be those of the Dockerfile."
+        ) from error
     health_rules(job.catalog.health_document())
     for name in job.catalog.files:
         if not is_health(name):
