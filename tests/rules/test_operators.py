@@ -2,6 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from batch_sentinel import UsageError
+from batch_sentinel.rules import jq_process
 from batch_sentinel.rules.operators import OPERATORS, apply
 from batch_sentinel.rules.paths import Paths
 from batch_sentinel.times import iso
@@ -73,9 +75,34 @@ def test_of_before_and_after_exactly_one_is_true(first, second, skew):
 @pytest.mark.parametrize("path", ["$ENV.THE_KEY", "env.THE_KEY", "$ENV[]", "now", "input", "halt_error"])
 def test_a_path_sees_neither_the_environment_nor_the_clock(path, monkeypatch):
     monkeypatch.setenv("THE_KEY", "sk-secret")
-    assert Paths([path, "1"]).read({}) == {path: None, "1": 1}
+    values = Paths([path, "1"]).read({})
+    assert (values[path], values["1"]) == (None, 1)
 
 
 def test_a_path_that_fails_or_has_no_single_value_is_null_and_spoils_no_other():
     paths = ["$observed.a[]", "$observed.a.b", "$observed.none[]?", "range(1e12)", "$observed.a[1] # a comment"]
-    assert list(Paths(paths).read({"observed": {"a": [1, 2]}}).values()) == [None, None, None, None, 2]
+    values = Paths(paths).read({"observed": {"a": [1, 2]}})
+    assert [values[path] for path in paths] == [None, None, None, None, 2]
+
+
+json_values = st.recursive(
+    st.none() | st.booleans() | st.integers(-9, 9) | st.text("ab", max_size=2),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("ab"), inner),
+)
+
+
+@settings(derandomize=True, database=None, deadline=None)
+@given(json_values, st.lists(st.sampled_from("ab"), min_size=1, max_size=3))
+def test_a_plain_path_has_the_value_that_jq_gives_it(observed, members):
+    plain = ".".join(["$observed", *members])
+    values = Paths([plain, f"({plain})"]).read({"observed": observed})
+    assert values[plain] == values[f"({plain})"]
+
+
+@pytest.mark.parametrize("path", ["last(repeat(1))", "def f: f; f", "[range(1e12)]"])
+def test_a_path_that_never_ends_is_refused_and_the_next_one_works(path, monkeypatch):
+    monkeypatch.setattr(jq_process, "MAX_SECONDS", 0.5)
+    with pytest.raises(UsageError, match="jq passed its limit"):
+        Paths([path]).read({})[path]
+    monkeypatch.undo()
+    assert Paths(["1 + 1"]).read({})["1 + 1"] == 2

@@ -61,7 +61,8 @@ class HealthRules:
         values = self._paths[scope].read({"observed": {scope: facts}, "input": inputs})
         spoken: set[str] = set()
         for rule in self._rules[scope]:
-            if rule.group not in spoken and all(check.holds(values) for check in rule.when):
+            # Most rules fail on their first check, and a generator for each would cost more than the check.
+            if rule.group not in spoken and rule.when[0].holds(values) and all(c.holds(values) for c in rule.when):
                 spoken.add(rule.group or rule.id)
                 yield rule
 

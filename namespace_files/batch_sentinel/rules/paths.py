@@ -1,13 +1,14 @@
 """The jq paths of one rule file, compiled into one program."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import jq
 
+from ..errors import UsageError
 from ..text import one_line
+from . import jq_process
 
 # The environment holds keys, and the clock would make a verdict impossible to replay.
 _PRELUDE = """
@@ -16,6 +17,7 @@ def halt_error: empty; def halt_error(_): empty; def debug: .; def debug(_): .; 
 . as {observed: $observed, action: $action, input: $input, operation: $operation} | null |
 def one(path): try ([limit(2; path)] | if length == 1 then .[0] else null end) catch null;
 """
+_MEMBERS = re.compile(r"\$(observed|action|input|operation)(\.[A-Za-z_]\w*)+", re.ASCII)
 _REFERENCE = re.compile(r"\$(observed|action|input|operation)\b(?:\.([A-Za-z_]\w*))?")
 
 
@@ -33,14 +35,45 @@ class Paths:
     """Raises ValueError if any path does not compile."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self._paths = list(dict.fromkeys(paths))
-        definitions = "".join(f"def p{index}: {path}\n;" for index, path in enumerate(self._paths))
-        calls = ", ".join(f"one(p{index})" for index in range(len(self._paths)))
-        self._program = jq.compile(f"{_PRELUDE}{definitions}[{calls}]")
+        paths = dict.fromkeys(paths)
+        # Most paths only name members. Those are looked up directly, which the sentinel does for every batch.
+        self.members = {path: path[1:].split(".") for path in paths if _MEMBERS.fullmatch(path)}
+        self._others = [path for path in paths if path not in self.members]
+        definitions = "".join(f"def p{index}: {path}\n;" for index, path in enumerate(self._others))
+        calls = ", ".join(f"one(p{index})" for index in range(len(self._others)))
+        self._program = f"{_PRELUDE}{definitions}[{calls}]"
+        if self._others:
+            jq.compile(self._program)
 
-    def read(self, scope: Mapping[str, Any]) -> dict[str, Any]:
-        """Each path's value. One that fails, or gives no value or several, is None."""
-        return dict(zip(self._paths, self._program.input_text(json.dumps(scope)).first(), strict=True))
+    def read(self, scope: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Each path's value, by its text. One that fails, or gives no value or several, is None."""
+        return _Values(self, scope)
+
+    def run_jq(self, scope: Mapping[str, Any]) -> dict[str, Any]:
+        try:
+            return dict(zip(self._others, jq_process.evaluate(self._program, scope), strict=True))
+        except TimeoutError:
+            raise UsageError(
+                f"jq passed its limit of {jq_process.MAX_SECONDS} s or {jq_process.MAX_BYTES >> 30} GiB. "
+                f"Look for a loop in: {one_line(' ; '.join(reversed(self._others)), 500)}"
+            ) from None
+
+
+class _Values(dict[str, Any]):
+    """Works a value out when it is first asked for."""
+
+    def __init__(self, paths: Paths, scope: Mapping[str, Any]) -> None:
+        self._paths, self._scope = paths, scope
+
+    def __missing__(self, path: str) -> Any:
+        if (members := self._paths.members.get(path)) is None:
+            self.update(self._paths.run_jq(self._scope))
+            return self[path]
+        value: Any = self._scope
+        for member in members:
+            value = value.get(member) if isinstance(value, dict) else None
+        self[path] = list(value) if isinstance(value, tuple) else value
+        return self[path]
 
 
 def compile_problem(path: str) -> str | None:

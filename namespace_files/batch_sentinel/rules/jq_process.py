@@ -1,0 +1,78 @@
+"""Runs jq in a process of its own. A path can loop for ever, and nothing can interrupt jq inside this one."""
+
+import atexit
+import contextlib
+import faulthandler
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from functools import cache, lru_cache
+from typing import Any
+
+import jq
+
+MAX_SECONDS = 5
+MAX_BYTES = 2**30
+
+_turn = threading.Lock()
+
+
+def evaluate(program: str, value: Any) -> Any:
+    """The program's first result. Raises TimeoutError if it passes either limit."""
+    with _turn:
+        process = _process(os.getpid())
+        assert process.stdin
+        assert process.stdout
+        try:
+            print(json.dumps([program, MAX_SECONDS]), json.dumps(value), sep="\n", file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+        except BaseException as error:
+            # After an interrupt its answer would be taken for that of the next question.
+            _stop(process)
+            _process.cache_clear()
+            if isinstance(error, OSError | ValueError):
+                raise TimeoutError from error
+            raise
+
+
+@cache
+def _process(_owner: int) -> "subprocess.Popen[str]":
+    """One for each of our processes, since a forked one must not share its parent's pipes."""
+    environment = {"PYTHONPATH": os.pathsep.join(sys.path), "SYSTEMROOT": os.environ.get("SYSTEMROOT", "")}
+    process = subprocess.Popen(
+        [sys.executable, "-S", "-P", __file__],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=environment | {name: value for name, value in os.environ.items() if name.endswith("LIBRARY_PATH")},
+        encoding="ascii",
+    )
+    atexit.register(_stop, process)
+    return process
+
+
+def _stop(process: "subprocess.Popen[str]") -> None:
+    with contextlib.suppress(OSError), process:
+        process.kill()
+
+
+def _serve() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # A notebook's interrupt is meant for the cell.
+    if sys.platform == "linux":
+        import resource
+
+        with contextlib.suppress(ValueError):  # A lower limit is in force already.
+            resource.setrlimit(resource.RLIMIT_AS, (MAX_BYTES, MAX_BYTES))
+    compiled = lru_cache(maxsize=64)(jq.compile)
+    for question in sys.stdin:
+        program, seconds = json.loads(question)
+        faulthandler.dump_traceback_later(seconds, exit=True)
+        print(json.dumps(compiled(program).input_text(next(sys.stdin)).first()), flush=True)
+        faulthandler.cancel_dump_traceback_later()
+
+
+if __name__ == "__main__":
+    _serve()
