@@ -1,16 +1,14 @@
 """The measured processes. Each run is checked, so that a fast wrong answer cannot count."""
 
 import json
-import os
 import shutil
-import subprocess
 import sys
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 from benchmarks.batches import Batch
+from benchmarks.measuring import Run, measure, require
 
 _BASELINE = """
 import json, pathlib, sys
@@ -28,11 +26,6 @@ print(sum(1 for _ in anthropic.Anthropic().messages.batches.results(sys.argv[1])
 _UNUSABLE_REQUESTS = 2  # the exit status for a batch that is outside the tolerance, as ours are
 
 
-class Run(NamedTuple):
-    seconds: float
-    peak_bytes: int
-
-
 def baseline(batch: Batch, *, keep: bool) -> Run:
     return _read_every_line(batch, _BASELINE if keep else _BASELINE_KEEPING_NOTHING, batch.results, {})
 
@@ -43,7 +36,7 @@ def sdk(batch: Batch, batch_id: str, environment: Mapping[str, str]) -> Run:
 
 def copy(batch: Batch) -> Run:
     target = batch.results.with_name("copy.jsonl")
-    run, _ = _measure(batch, ["cp", batch.results, target], {})
+    run, _ = measure(batch.results.parent, ["cp", batch.results, target], {})
     target.unlink()
     return run
 
@@ -57,40 +50,17 @@ def collect(batch: Batch, batch_id: str, environment: Mapping[str, str]) -> Run:
 
 
 def _read_every_line(batch: Batch, program: str, argument: str | Path, environment: Mapping[str, str]) -> Run:
-    run, output = _measure(batch, [sys.executable, "-c", program, argument], environment)
-    _require("lines read", int(output), batch.counts.total() - batch.counts["missing"])
+    run, output = measure(batch.results.parent, [sys.executable, "-c", program, argument], environment)
+    require("lines read", int(output), batch.counts.total() - batch.counts["missing"])
     return run
 
 
 def _ours(batch: Batch, arguments: list[str | Path], environment: Mapping[str, str]) -> Run:
     out = batch.results.with_name("out")
     command: list[str | Path] = ["batch-sentinel", *arguments, "--out", out, "--json"]
-    run, output = _measure(batch, command, environment, statuses=(0, _UNUSABLE_REQUESTS))
-    _require("counts", +Counter(json.loads(output)["counts"]), batch.counts)
+    run, output = measure(batch.results.parent, command, environment, statuses=(0, _UNUSABLE_REQUESTS))
+    require("counts", +Counter(json.loads(output)["counts"]), batch.counts)
     with (out / "usable.jsonl").open("rb") as usable:
-        _require("usable lines", sum(1 for _ in usable), batch.counts["usable"])
+        require("usable lines", sum(1 for _ in usable), batch.counts["usable"])
     shutil.rmtree(out)
     return run
-
-
-def _measure(
-    batch: Batch, command: list[str | Path], environment: Mapping[str, str], statuses: tuple[int, ...] = (0,)
-) -> tuple[Run, str]:
-    # No real key or settings file is in reach, so nothing can be asked of a real provider.
-    finished = subprocess.run(
-        [sys.executable, Path(__file__).with_name("stopwatch.py"), *command],
-        env={"PATH": os.environ["PATH"], **environment},
-        cwd=batch.results.parent,
-        capture_output=True,
-        text=True,
-    )
-    output, _, figures = finished.stdout.rstrip().rpartition("\n")
-    if finished.returncode or int(figures.split()[-1]) not in statuses:
-        raise SystemExit(f"{command[0]} failed:\n{finished.stderr}{output}")
-    seconds, peak_bytes, _ = figures.split()
-    return Run(float(seconds), int(peak_bytes)), output
-
-
-def _require(what: str, found: object, expected: object) -> None:
-    if found != expected:
-        raise SystemExit(f"Wrong {what}: {found}, not {expected}.")
