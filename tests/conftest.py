@@ -10,8 +10,20 @@ from batch_sentinel import cli
 from batch_sentinel.clock import VirtualClock
 from batch_sentinel.providers import PROVIDERS
 from batch_sentinel.sandbox import Sandbox
+from lab.engine import VERSIONS
 
 NOON = 1_772_366_400  # 2026-03-01T12:00:00Z
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "kestra" in item.fixturenames:
+            item.add_marker(pytest.mark.engine)
+        if item.get_closest_marker("engine"):
+            item.add_marker(
+                pytest.mark.xdist_group(next((each for each in VERSIONS if each in item.name), VERSIONS[0]))
+            )
 
 
 @pytest.fixture(autouse=True)

@@ -61,6 +61,19 @@ def recent_python() -> Path:
 
 
 @functools.cache
+def newest_python() -> Path:
+    """The `kestra` package needs amazon.ion, which has no wheel for anything later."""
+    return _find(
+        "Python 3.13",
+        _on_path("python3.13"),
+        works=lambda python: _output(python, "-c", "import ensurepip; print('ok')") == "ok",
+        package="python=3.13",
+        program="bin/python",
+        advice="Install it with its venv module, so that python3.13 is on PATH",
+    )
+
+
+@functools.cache
 def compose() -> Path:
     """Docker Compose, which checks a file without a Docker engine."""
     return _find(

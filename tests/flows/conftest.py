@@ -14,12 +14,6 @@ NAMESPACE = "company.team"
 SIGNING_KEY = b"flow-test-signing-key"
 
 
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if "kestra" in item.fixturenames:
-            item.add_marker(pytest.mark.engine)
-
-
 @pytest.fixture(scope="session")
 def hooks():
     """Receivers that outlive a test, since Kestra reads its secrets once."""
