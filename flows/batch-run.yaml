@@ -26,7 +26,10 @@ inputs:
     type: BOOL
     defaults: false
     displayName: Retry once
-    description: After FAILED, submit the requests that are worth sending again as a second batch. It is billed.
+    description: >-
+      After FAILED, submit the requests that are worth sending again as a second batch. It is billed, and includes
+      empty and off_schema answers, which were paid for once, unless they are accepted. A second batch that exists
+      is merged even when this is off.
   - id: max_unusable_pct
     type: FLOAT
     defaults: 0
@@ -60,7 +63,7 @@ inputs:
     values: [first, retry]
     defaults: first
     displayName: Round
-    description: The submission that `again` or `adopt` is about.
+    description: The submission that `again` or `adopt` is about. `again` for the retry implies `retry_once`.
 
 variables:
   code: batch-sentinel/unexported
@@ -72,9 +75,16 @@ variables:
     - msgspec==0.23.0
     - PyYAML==6.0.5
     - tenacity==9.2.1
+  # A name with lower case in it may be a pasted key, which Kestra's error would repeat. Python refuses it.
+  secrets: >-
+    {% set name = yaml(outputs.settings.value).accounts[outputs.submit.outputs.account].secret %}
+    {% if name == (name | upper) %}{{ name }}={{ secret(name) | base64encode }}{% endif %}
   job: >-
-    {{ {'inputs': inputs, 'settings': outputs.settings.value, 'retried': outputs.weigh.vars.retry ?? false,
-    'rounds': [{'submit': outputs.submit.outputs ?? {}, 'verify': outputs.verify.outputs ?? {} },
+    {{ {'inputs': inputs, 'settings': outputs.settings.value, 'plan': outputs.plan.vars ?? {},
+    'record': outputs.weigh.vars.record_key is defined
+    ? kv(outputs.weigh.vars.record_key, namespace=flow.namespace, errorOnMissing=false) : null,
+    'keys': {'record': outputs.weigh.vars.record_key ?? ''},
+    'rounds': [{'submit': outputs.submit.outputs ?? outputs.check.vars.refusal ?? {}, 'verify': outputs.verify.outputs ?? {} },
     {'submit': outputs.submit_retry.outputs ?? {}, 'verify': outputs.verify_retry.outputs ?? {} }],
     'kestra_url': kestra.url ?? '', 'execution': flow.namespace ~ '/' ~ flow.id ~ '/' ~ execution.id
     } | toJson | base64encode }}
@@ -82,12 +92,25 @@ variables:
 tasks:
   - id: settings
     type: io.kestra.plugin.core.debug.Return
-    description: Read the settings once, for the message at the end.
+    description: Read the settings once, for this flow's own steps.
+    logLevel: INFO  # At DEBUG it would log the settings, with any key that was pasted into them.
     format: "{{ read('batch-sentinel.yaml') }}"
+
+  - id: check
+    type: io.kestra.plugin.scripts.python.Commands
+    description: Check the inputs that only later steps use, before anything is paid for.
+    timeout: PT10M
+    retry: {type: constant, interval: PT10S, maxAttempts: 3}
+    taskRunner: {type: io.kestra.plugin.core.runner.Process}
+    dependencies: "{{ vars.dependencies }}"
+    namespaceFiles: {enabled: true, include: ["{{ vars.code }}/**", "batch-sentinel-contracts/*"]}
+    commands: ["python3 {{ vars.code }} rounds.check"]
+    inputFiles: {job: "{{ render(vars.job) }}"}
 
   - id: submit
     type: io.kestra.plugin.core.flow.Subflow
     description: Submit the file, or adopt the batch that its key has. The one message is this flow's to send.
+    runIf: "{{ outputs.check.vars.fit ?? false }}"
     namespace: "{{ flow.namespace }}"
     flowId: batch-submit
     transmitFailed: false
@@ -125,8 +148,8 @@ tasks:
 
   - id: weigh
     type: io.kestra.plugin.scripts.python.Commands
-    description: Retry only if the batch is the right one, was read in full, and lacks answers that are worth asking for.
-    runIf: "{{ inputs.retry_once and (outputs.verify.outputs.verdict ?? '') == 'FAILED' }}"
+    description: There can be a retry only if the batch is the right one, was read in full, and lacks answers.
+    runIf: "{{ ['VERIFIED', 'FAILED'] contains (outputs.verify.outputs.verdict ?? '') }}"
     timeout: PT10M
     retry: {type: constant, interval: PT10S, maxAttempts: 3}
     taskRunner: {type: io.kestra.plugin.core.runner.Process}
@@ -135,18 +158,39 @@ tasks:
     commands: ["python3 {{ vars.code }} rounds.weigh"]
     inputFiles: {job: "{{ render(vars.job) }}", first-receipt.json: "{{ outputs.verify.outputs.receipt }}"}
 
+  - id: plan
+    type: io.kestra.plugin.scripts.python.Commands
+    description: Look for an earlier run's retry batch and restore its requests, or else decide whether to make one.
+    runIf: "{{ outputs.weigh.vars.lacks_answers ?? false }}"
+    timeout: PT1H
+    retry: {type: constant, interval: PT10S, maxAttempts: 3}
+    taskRunner: {type: io.kestra.plugin.core.runner.Process}
+    dependencies: "{{ vars.dependencies }}"
+    namespaceFiles: {enabled: true, include: ["{{ vars.code }}/**", "batch-sentinel-contracts/*"]}
+    commands: ["python3 {{ vars.code }} rounds.plan"]
+    env: {BATCH_SENTINEL_SECRETS: "{{ render(vars.secrets) }}"}
+    inputFiles:
+      job: "{{ render(vars.job) }}"
+      first-requests.jsonl: "{{ inputs.requests }}"
+      first-receipt.json: "{{ outputs.verify.outputs.receipt }}"
+      first-usable.jsonl: "{{ (inputs.accept ?? []) is empty ? '' : (outputs.verify.outputs.usable ?? '') }}"
+      first-rejected.jsonl: "{{ outputs.verify.outputs.rejected ?? '' }}"
+      first-retry.jsonl: "{{ outputs.verify.outputs.retry ?? '' }}"
+    outputFiles: [second-requests.jsonl]
+
   - id: submit_retry
     type: io.kestra.plugin.core.flow.Subflow
-    description: Submit the unanswered requests, under a key that the first batch gives.
-    runIf: "{{ outputs.weigh.vars.retry ?? false }}"
+    description: Adopt or submit the second batch, under a key that the first batch gives.
+    runIf: "{{ outputs.plan.vars.retry ?? false }}"
     namespace: "{{ flow.namespace }}"
     flowId: batch-submit
     transmitFailed: false
     inputs:
-      requests: "{{ outputs.verify.outputs.retry }}"
+      requests: "{{ outputs.plan.outputFiles['second-requests.jsonl'] }}"
       key: "{{ outputs.weigh.vars.key }}"
       account: "{{ outputs.submit.outputs.account }}"
-      again: "{{ inputs.round == 'retry' and inputs.again }}"
+      may_create: "{{ outputs.plan.vars.create }}"
+      again: "{{ outputs.plan.vars.again }}"
       adopt: "{{ inputs.round == 'retry' ? (inputs.adopt ?? null) : null }}"
       notify: false
 
@@ -162,7 +206,7 @@ tasks:
       account: "{{ outputs.submit_retry.outputs.account }}"
       started_at: "{{ outputs.submit_retry.outputs.started_at ?? null }}"
       intent: "{{ outputs.submit_retry.outputs.intent | toJson }}"
-      requests: "{{ outputs.verify.outputs.retry }}"
+      requests: "{{ outputs.plan.outputFiles['second-requests.jsonl'] }}"
       max_unusable_pct: "{{ inputs.max_unusable_pct }}"
       accept: "{{ inputs.accept ?? null }}"
       timeout: "{{ inputs.timeout ?? null }}"
@@ -179,10 +223,12 @@ tasks:
     commands: ["python3 {{ vars.code }} rounds.conclude"]
     inputFiles:
       job: "{{ render(vars.job) }}"
+      first-requests.jsonl: "{{ outputs.verify_retry.outputs is defined ? inputs.requests : '' }}"
       first-receipt.json: "{{ outputs.verify.outputs.receipt ?? '' }}"
       first-usable.jsonl: "{{ outputs.verify_retry.outputs is defined ? outputs.verify.outputs.usable : '' }}"
       first-rejected.jsonl: "{{ outputs.verify.outputs.rejected ?? '' }}"
       first-retry.jsonl: "{{ outputs.verify.outputs.retry ?? '' }}"
+      second-requests.jsonl: "{{ outputs.plan.outputFiles['second-requests.jsonl'] ?? '' }}"
       second-receipt.json: "{{ outputs.verify_retry.outputs.receipt ?? '' }}"
       second-usable.jsonl: "{{ outputs.verify_retry.outputs.usable ?? '' }}"
       second-rejected.jsonl: "{{ outputs.verify_retry.outputs.rejected ?? '' }}"

@@ -36,6 +36,11 @@ inputs:
     required: false
     displayName: Batch to adopt
     description: Take the batch with this id as the key's, and create none.
+  - id: may_create
+    type: BOOL
+    defaults: true
+    displayName: Create a batch if the key has none
+    description: Off to adopt only. A key without a batch is then REFUSED, as no_batch.
   - id: notify
     type: BOOL
     defaults: true
@@ -53,15 +58,18 @@ variables:
     - PyYAML==6.0.5
     - tenacity==9.2.1
   # As base64, because Kestra renders a script's environment twice and would run any expression in outside text.
+  # A name with lower case in it may be a pasted key, which Kestra's error would repeat. Python refuses it.
   secrets: >-
     {% set settings = yaml(outputs.settings.value) %}
     {% for entry in settings.accounts %}{% if (inputs.account ?? '') is empty or inputs.account == entry.key %}
+    {% if entry.value.secret == (entry.value.secret | upper) %}
     {{ entry.value.secret }}={{ secret(entry.value.secret) | base64encode }}
-    {% endif %}{% endfor %}
+    {% endif %}{% endif %}{% endfor %}
   job: >-
     {{ {'inputs': inputs, 'settings': outputs.settings.value,
     'record': outputs.check.vars.record_key is defined
     ? kv(outputs.check.vars.record_key, namespace=flow.namespace, errorOnMissing=false) : null,
+    'owners': kv('batch-sentinel.submission.owners', namespace=flow.namespace, errorOnMissing=false),
     'keys': {'record': outputs.check.vars.record_key ?? ''}, 'ready': outputs.prepare.vars.ready ?? {},
     'run': labels.system.correlationId ?? execution.id, 'attempts': taskrun.attemptsCount,
     'kestra_url': kestra.url ?? '', 'execution': flow.namespace ~ '/' ~ flow.id ~ '/' ~ execution.id
@@ -71,6 +79,7 @@ tasks:
   - id: settings
     type: io.kestra.plugin.core.debug.Return
     description: Read the settings once, so that every step goes to the same account.
+    logLevel: INFO  # At DEBUG it would log the settings, with any key that was pasted into them.
     format: "{{ read('batch-sentinel.yaml') }}"
 
   - id: check
@@ -125,6 +134,15 @@ tasks:
     kvType: JSON
     ttl: P30D
     value: "{{ outputs.create.vars.record }}"
+
+  - id: save_owners
+    type: io.kestra.plugin.core.kv.Set
+    description: Note whose the batch is, so that no other key adopts it.
+    runIf: "{{ (outputs.create.vars.owners ?? outputs.prepare.vars.owners ?? '') is not empty }}"
+    key: batch-sentinel.submission.owners
+    kvType: JSON
+    ttl: P30D
+    value: "{{ outputs.create.vars.owners ?? outputs.prepare.vars.owners }}"
 
   - id: ending
     type: io.kestra.plugin.core.debug.Return

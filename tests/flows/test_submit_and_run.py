@@ -28,7 +28,7 @@ def test_a_file_goes_through_ogx_to_verified(kestra, tmp_path):
 
 def test_a_partial_expiry_is_told_once_and_then_mended_by_a_run_that_adopts_it(kestra, command):
     account, requests = kestra.world.anthropic, request_file("anthropic", 10)
-    account.next_scripts.append(Script(duration=0, ending="expired", unrun=4))
+    account.next_scripts.append(Script(duration=0, ending="expired", unrun=4, answers={"empty": 1}))
     failed = kestra.run("batch-run", requests=requests)
     assert (failed.state, failed.outputs["reason"]) == ("FAILED", "requests_expired")
 
@@ -36,13 +36,18 @@ def test_a_partial_expiry_is_told_once_and_then_mended_by_a_run_that_adopts_it(k
     first, second = account.created
     assert (run.state, run.outputs["reason"], run.outputs["counts"]["usable"]) == ("SUCCESS", "usable_after_retry", 10)
     assert (run.outputs["batch_id"], run.outputs["retry_batch_id"]) == (first.id, second.id)
-    assert [each.custom_id for each in second.requests()] == ["r6", "r7", "r8", "r9"]
+    resent = [each.custom_id for each in second.requests()]
+    assert (len(resent), resent) == (5, ids(kestra, failed.outputs["retry"]))
     assert ids(kestra, run.outputs["usable"]) == [f"r{number}" for number in range(10)]
     assert [text.split("\n")[0] for text in kestra.texts] == [f"Batch {first.id} is FAILED (requests_expired)"]
     assert list(kestra.engine.kv(NAMESPACE, "batch-sentinel.acknowledgements")["batches"]) == [first.id]
     for name in ("receipt", "retry_receipt"):
         Path(name).write_bytes(kestra.engine.download(run.outputs[name]))
         assert command("receipt", "check", name).status == 0
+
+    later = kestra.run("batch-run", requests=requests, accept=["empty"])
+    assert (later.state, later.outputs["retry_batch_id"], len(account.created)) == ("SUCCESS", second.id, 2)
+    assert (later.outputs["counts"], kestra.lines(later.outputs["retry"])) == (run.outputs["counts"], [])
 
 
 def test_r10_simultaneous_runs_make_one_batch_and_a_person_settles_whose_it_is(kestra):
@@ -56,8 +61,9 @@ def test_r10_simultaneous_runs_make_one_batch_and_a_person_settles_whose_it_is(k
 
     run = kestra.run("batch-submit", adopt=batch.id, **inputs)
     assert (run.state, run.labels["status"], run.outputs["batch_id"]) == ("SUCCESS", "ADOPTED", batch.id)
-    assert len(create_calls(account)) == 1
-    ((key, expiry),) = kestra.engine.kv_keys(NAMESPACE).items()
+    other = kestra.run("batch-submit", adopt=batch.id, **inputs | {"key": "another job"})
+    assert (other.outputs["reason"], len(create_calls(account))) == ("not_adoptable", 1)
+    (key, expiry), _owners = sorted(kestra.engine.kv_keys(NAMESPACE).items())
     assert key.startswith("batch-sentinel.submission.anthropic.")
     assert expiry
     shown = repr([kestra.texts, kestra.engine.kv(NAMESPACE, key), [each.tasks for each in runs]])
@@ -71,3 +77,15 @@ def test_r8_a_bad_file_is_refused_with_one_message_and_no_call(kestra):
     (text,) = kestra.texts
     assert "line 1: The line is shaped for Anthropic" in text
     assert account.calls == []
+
+
+def test_a_wrong_input_or_a_pasted_key_stops_before_any_call(kestra):
+    account, requests = kestra.world.openai, request_file("openai")
+    run = kestra.run("batch-run", requests=requests, timeout="tomorrow")
+    assert (run.state, run.outputs["reason"], len(kestra.texts)) == ("FAILED", "invalid_call", 1)
+
+    kestra.world.account("openai", secret="sk-pasted-by-mistake")
+    run = kestra.run("batch-submit", requests=requests)
+    assert kestra.logged(run, "never its value")
+    assert [each for each in (*kestra.texts, *kestra.engine.logs(run.id)) if "sk-pasted" in str(each).lower()] == []
+    assert (run.state, account.calls) == ("FAILED", [])

@@ -1,12 +1,17 @@
+import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from batch_sentinel import settings
 from batch_sentinel.sandbox import Fault, Script
 from batch_sentinel.sandbox.wire import Reply
+from batch_sentinel.submission import state_folder
+from batch_sentinel.submission.order import read_order
 from batch_sentinel.submission.submitter import LISTING_LAG
 from batch_sentinel.times import DAY
-from tests.submission.request_files import create_calls, request_file
+from tests.submission.request_files import create_calls, request, request_file, write
 
 CREATE = {"method": "POST", "path": "batches"}
 LIST = {"method": "GET", "path": r"batches\?"}
@@ -125,9 +130,91 @@ def test_a_definite_refusal_leaves_the_key_free(world, submit, provider, status)
     assert submit(provider).status == "SUBMITTED"
 
 
-def test_a_queue_that_is_full_at_once_is_refused_with_advice(world, submit):
-    world.openai.fail(Fault(status=400, body=b'{"error": {"message": "Enqueued token limit reached"}}'), **CREATE)
-    assert "wait for other batches to end, or split the file" in submit("openai").message
+def refusal(status, message, **more):
+    return Fault(status=status, body=json.dumps({"error": {"message": message, **more}}).encode())
+
+
+@pytest.mark.parametrize(
+    ("path", "fault", "advice"),
+    [
+        ("batches", refusal(400, "Enqueued token limit reached"), "wait for other batches to end, or split the file"),
+        ("batches", refusal(400, "Unknown parameter queue"), "Mend what the provider names"),
+        ("batches", Fault(status=429), "wait a few minutes"),
+        ("batches", refusal(429, "No", type="insufficient_quota"), "credit"),
+        ("batches", Fault(status=413, body=b"<html>"), "too large"),
+        ("files", Fault(status=503), "wait a few minutes"),
+        ("files", Fault(drop="before"), "wait a few minutes"),
+        ("files", Fault(status=401), "OPENAI_API_KEY"),
+    ],
+)
+def test_a_refusal_names_its_own_fix(world, submit, path, fault, advice):
+    world.openai.fail(fault, method="POST", path=path)
+    outcome = submit("openai")
+    assert (outcome.status, advice in outcome.message) == ("REFUSED", True)
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_a_prompt_that_the_provider_repeats_without_quotes_is_cut(world, submit, provider, status):
+    prompt = "Patient Jane Doe has diabetes"
+    world.account(provider).fail(refusal(status, f"requests.1: invalid content: {prompt}"), **CREATE)
+    message = submit(provider, write(request(provider, "a"), request(provider, "b", prompt))).message
+    assert ("invalid content" in message, "Jane" in message) == (True, False)
+
+
+def test_another_jobs_batch_is_not_adopted(world, submit, provider):
+    world.account(provider)
+    monday, other = submit(provider, key="monday"), request_file(provider, prompt="Another")
+    # OpenAI's metadata tells any machine.
+    machine = "other" if provider == "openai" else "state"
+    refused = submit(provider, other, key="tuesday", adopt=monday.batch_id, machine=machine)
+    assert ending(refused) == ("REFUSED", "not_adoptable")
+    submit(provider, other, key="monday", again=True)
+    assert ending(submit(provider, other, key="monday", adopt=monday.batch_id)) == ("REFUSED", "not_adoptable")
+
+
+def test_another_jobs_batch_is_no_candidate(world, submit):
+    world.anthropic.fail(UNCLEAR["500"], **CREATE)
+    first = submit("anthropic", key="monday")
+    submit("anthropic", key="tuesday")
+    assert submit("anthropic", key="monday").candidates == first.candidates == [world.anthropic.created[0].id]
+
+
+def test_an_adoption_lasts_and_names_the_batch_that_it_displaces(world, submit, provider):
+    world.account(provider)
+    first, second = submit(provider), submit(provider, again=True)
+    assert second.batch_id in submit(provider, adopt=first.batch_id).message
+    plain = submit(provider)
+    assert (plain.batch_id, plain.started_at) == (first.batch_id, first.started_at)
+    assert submit(provider, adopt=second.batch_id).started_at == second.started_at
+    assert submit(provider, again=True).batch_id == submit(provider).batch_id
+
+
+def test_a_batch_that_was_adopted_by_mistake_is_let_go(world, submit):
+    wrong, right = (world.anthropic.add(Script(requests=3)) for _ in range(2))
+    for batch in (wrong, right):
+        submit("anthropic", key="monday", adopt=batch.id)
+    assert submit("anthropic", key="tuesday", adopt=wrong.id).status == "ADOPTED"
+
+
+def test_an_account_is_known_by_its_api_key_or_its_name_and_another_has_its_own_batch(world):
+    world.account("anthropic")
+    (account,) = settings.load(None, {}).open_accounts(world.secrets)
+
+    def submit(**changes):
+        order = read_order(request_file("anthropic"), [replace(account, **changes)], None)
+        return state_folder.submit(order, world.clock, warn=pytest.fail)
+
+    first = submit()
+    assert submit(name="cron").batch_id == submit(key="sk-rotated").batch_id == first.batch_id
+    assert submit(name="staging", key="sk-staging").batch_id is None
+    assert (submit().batch_id, len(world.anthropic.created)) == (first.batch_id, 1)
+
+
+def test_a_cancelled_batch_is_adopted_with_the_way_to_a_new_one(world, submit, provider):
+    world.account(provider).next_scripts.append(Script(duration=0, ending="cancelled", unrun=3))
+    submit(provider)
+    outcome = submit(provider)
+    assert (outcome.status, "--again" in outcome.message) == ("ADOPTED", True)
 
 
 @pytest.mark.parametrize("status", [302, 307, 308])

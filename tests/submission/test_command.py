@@ -5,6 +5,7 @@ import pytest
 
 from batch_sentinel.providers import PROVIDERS
 from batch_sentinel.sandbox import Fault
+from batch_sentinel.submission.preflight import DIALECTS
 from lab.ogx import Ogx
 from lab.processes import poll
 from tests.submission.request_files import request, request_file, write
@@ -58,12 +59,19 @@ def test_two_accounts_that_fit_are_not_guessed_between(command, live_world):
     assert (first.calls, len(second.created)) == ([], 1)
 
 
-def test_a_provider_that_only_speaks_openais_api_is_out_of_scope(command, live_world, monkeypatch):
-    monkeypatch.setitem(PROVIDERS, "similar", type("Similar", (type(PROVIDERS["openai"]),), {"name": "similar"})())
-    account = live_world.openai
-    live_world.configure(accounts={"openai": live_world.settings["accounts"]["openai"] | {"provider": "similar"}})
-    finished = command("submit", request_file("openai"))
-    assert (finished.status, "OpenAI and Anthropic only" in finished.err, account.calls) == (64, True, [])
+@pytest.mark.parametrize("other", sorted(PROVIDERS.keys() - DIALECTS.keys()))
+def test_other_providers_are_out_of_scope_and_do_not_draw_openais_lines(command, live_world, other):
+    account, file = live_world.account(other), request_file("openai")
+    alone = command("submit", file)
+    openai = live_world.openai
+    for finished in (
+        alone,
+        command("submit", file, "--account", other),
+        command("preflight", file, "--provider", other),
+    ):
+        assert (finished.status, "OpenAI and Anthropic only" in finished.err) == (64, True)
+    assert command("submit", file, "--json").json["batch_id"] == openai.created[0].id
+    assert account.calls == []
 
 
 @pytest.mark.parametrize(

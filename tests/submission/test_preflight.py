@@ -41,6 +41,7 @@ def test_r8_every_problem_of_an_openai_file_comes_at_once_and_quotes_no_prompt(c
         (8, "invalid_id"),
         (9, "mixed_models"),
         (10, "mixed_endpoints"),
+        (10, "missing_input"),
         (11, "invalid_method"),
         (11, "invalid_endpoint"),
         (12, "missing_model"),
@@ -87,7 +88,32 @@ def test_a_byte_that_is_not_utf_8_is_placed_and_an_empty_file_is_refused():
     path = request_file("openai")
     path.write_bytes(path.read_bytes() + b'{"custom_id": "caf\xe9"}\n')
     assert found(path) == [(4, "unreadable_file")]
+    assert "Save the file as UTF-8" in preflight(path).problems[0].message
     assert found(write("", " ")) == [(None, "empty_file")]
+
+
+@pytest.mark.parametrize(
+    ("url", "body", "codes"),
+    [
+        ("/v1/chat/completions", {}, ["missing_messages"]),
+        ("/v1/responses", {"messages": ["Hello"]}, ["missing_input"]),
+        ("/v1/responses", {"input": ""}, []),
+        ("/v1/responses", {"prompt": {"id": "pmpt_1"}}, []),
+        ("/v1/responses", {"model": None, "prompt": {"id": "pmpt_1"}}, []),
+        ("/v1/responses", {"previous_response_id": "resp_1"}, []),
+        ("/v1/responses", {"conversation": "conv_1"}, []),
+        ("/v1/embeddings", {}, ["missing_input"]),
+        ("/v1/images/generations", {}, ["missing_input"]),
+    ],
+)
+def test_a_body_needs_something_to_answer(url, body, codes):
+    line = request("openai", "a") | {"url": url, "body": {"model": "gpt-5-mini"} | body}
+    assert [code for _, code in found(write(line))] == codes
+
+
+def test_nan_and_the_body_of_a_create_call_are_named():
+    assert "holds NaN" in preflight(write(request("openai", "a", user=float("nan")))).problems[0].message
+    assert found(write({"requests": [request("anthropic", "a")]})) == [(1, "wrapped_requests")]
 
 
 def test_a_json_document_or_lines_ended_by_cr_are_told_the_form():

@@ -26,6 +26,14 @@ _ENDPOINTS = (
     "/v1/images/generations",
     "/v1/images/edits",
 )
+# A body needs one of its endpoint's. A response can also go on from what the provider has stored.
+_CONTENT = {
+    "/v1/responses": ("input", "prompt", "previous_response_id", "conversation"),
+    _EMBEDDINGS: ("input",),
+    _MODERATIONS: ("input",),
+    "/v1/images/generations": ("prompt",),
+    "/v1/images/edits": ("prompt",),
+}
 MAX_EMBEDDING_INPUTS = 50_000
 
 
@@ -45,12 +53,14 @@ class _Rules(LineRules):
         if url in _ENDPOINTS:
             self.endpoint = self.endpoint or url
             yield from self._same_throughout("endpoint", url, number)
+            yield from _check_content(url, parameters)
         else:
             advice = choose_from(one_line(url, 60), _ENDPOINTS)
             yield "invalid_endpoint", f"The url is missing, or is no endpoint that takes batches. {advice}"
         if model and isinstance(model, str):
             yield from self._same_throughout("model", model, number)
-        elif url != _MODERATIONS:
+        # A stored prompt brings its own model.
+        elif url != _MODERATIONS and not (url == "/v1/responses" and parameters.get("prompt")):
             yield "missing_model", "The body names no model."
         if url == _EMBEDDINGS:
             yield from self._count_inputs(parameters.get("input"))
@@ -68,6 +78,14 @@ class _Rules(LineRules):
         if before <= MAX_EMBEDDING_INPUTS < self._embedding_inputs:
             limit = f"OpenAI embeds at most {MAX_EMBEDDING_INPUTS:,} inputs in a batch."
             yield "too_many_inputs", f"{limit} Split the file before this line."
+
+
+def _check_content(url: str, body: Json) -> Complaints:
+    if url == "/v1/chat/completions" and not (body.get("messages") and isinstance(body["messages"], list)):
+        yield "missing_messages", "The body needs a list of messages."
+    elif (names := _CONTENT.get(url)) and all(body.get(name) is None for name in names):
+        instead = " It takes no messages." if "messages" in body else ""
+        yield "missing_input", f"The body has no {names[0]}, which {url} needs.{instead}"
 
 
 class OpenAI(Dialect):

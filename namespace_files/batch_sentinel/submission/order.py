@@ -29,9 +29,19 @@ class Order:
 
     @property
     def record_name(self) -> str:
-        """Fit for a file's name and a KV key. It leaves the API key out, so that rotating one forgets nothing."""
-        digest = hashlib.sha256(f"{self.account.base_url.rstrip('/')} {self.key}".encode()).hexdigest()
-        return f"{self.account.name}.{digest[:32]}"
+        return record_name(self.account, self.key)
+
+
+def record_name(account: Account, key: str) -> str:
+    """Fit for a file's name and a KV key. The account's name and API key can change, so neither is in it."""
+    digest = hashlib.sha256(f"{account.base_url.rstrip('/')} {key}".encode()).hexdigest()
+    return f"{account.provider.name}.{digest[:32]}"
+
+
+def marks_of(account: Account) -> list[str]:
+    """Either one tells an account from others at its address, so it can be renamed or have its API key rotated."""
+    fingerprint = hashlib.sha256(f"batch-sentinel {account.key}".encode(errors="replace")).hexdigest()[:16]
+    return [f"key {fingerprint}", f"name {account.name}"]
 
 
 def read_answer(again: bool, adopt: str | None) -> str | None:
@@ -62,14 +72,10 @@ def read_order(path: Path, accounts: list[Account], key: str | None) -> Order | 
 
 
 def _only_account(accounts: list[Account], dialect: Dialect) -> Account:
-    """Other providers take lines of the same shape, and prompts must not go to the wrong one."""
-    shape = {"custom_id": "", dialect.parameters_member: {}}
-    fitting = [account for account in accounts if account.provider.line_format.owns(shape)]
+    fitting = [account for account in accounts if account.provider.name == dialect.name]
     if len(fitting) != 1:
         names = ", ".join(account.name for account in fitting) or "no account"
         raise UsageError(f"The lines are shaped for {dialect.title}, which fits {names}. Name the account.")
-    if fitting[0].provider.name != dialect.name:
-        raise _out_of_scope(fitting[0])
     require_a_key(fitting)
     return fitting[0]
 

@@ -1,9 +1,11 @@
 """Finds what a provider would refuse in a request file, in one pass and bounded memory."""
 
 import hashlib
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -21,6 +23,7 @@ DIALECTS: dict[str, Dialect] = {dialect.name: dialect for dialect in (OpenAI(), 
 SCOPE = "Preflight and submission are for OpenAI and Anthropic only"
 MAX_LISTED_PER_CODE = 1_000
 _ONE_PER_LINE = "Write one request on each line, ended by LF or CRLF, with no list or other text around them."
+_SAVE_AS_UTF_8 = "Save the file as UTF-8. On Windows, Python writes cp1252 unless open() is given encoding='utf-8'."
 
 
 class Problem(msgspec.Struct, frozen=True):
@@ -75,7 +78,9 @@ def preflight(path: Path, dialect: Dialect | None = None) -> Preflight:
                 scan.note(number, code, message)
     except UnreadableFileError as error:
         place = re.match(rf"{re.escape(str(path))}, line (\d+): (.*)", str(error))
-        scan.note(int(place[1]) if place else None, "unreadable_file", f"It is {place[2]}" if place else str(error))
+        message = f"It is {place[2]}" if place else str(error)
+        fix = f" {_SAVE_AS_UTF_8}" if message.endswith("not UTF-8 text.") else ""
+        scan.note(int(place[1]) if place else None, "unreadable_file", message + fix)
     if not scan.requests and not scan.problems:
         scan.note(None, "empty_file", "The file holds no requests.")
     return Preflight(
@@ -87,6 +92,15 @@ def preflight(path: Path, dialect: Dialect | None = None) -> Preflight:
         problems=scan.problems,
         problem_counts=dict(scan.counts),
     )
+
+
+def _why_not_json(line: bytes, error: Exception) -> str:
+    constants: list[str] = []
+    with suppress(*UNDECODABLE):
+        json.loads(line, parse_constant=constants.append)
+    if constants:
+        return f"It holds {constants[0]}, which JSON does not have. Fill in the value, or write null."
+    return f"Not one whole JSON object: {one_line(error, 100)}. {_ONE_PER_LINE}"
 
 
 class _Scan:
@@ -110,9 +124,11 @@ class _Scan:
         try:
             request = ANY_JSON.decode(line)  # Strictly: a provider takes neither NaN nor half a surrogate pair.
         except UNDECODABLE as error:
-            yield "invalid_json", f"Not one whole JSON object: {one_line(error, 100)}. {_ONE_PER_LINE}"
+            yield "invalid_json", _why_not_json(line, error)
         else:
-            if isinstance(request, dict):
+            if isinstance(request, dict) and "custom_id" not in request and isinstance(request.get("requests"), list):
+                yield "wrapped_requests", f"This is the body of Anthropic's create call. {_ONE_PER_LINE}"
+            elif isinstance(request, dict):
                 yield from self._check_id(number, request.get("custom_id"))
                 yield from self._check_request(number, request)
             else:

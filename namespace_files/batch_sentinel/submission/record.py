@@ -3,6 +3,7 @@
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from ..providers.batch import Batch
 from ..times import DAY, epoch_seconds
@@ -10,6 +11,8 @@ from ..times import DAY, epoch_seconds
 # As long as both providers keep results. The TTL in batch-submit.yaml is no shorter.
 REMEMBERED_FOR = 29 * DAY
 _INTENTS_KEPT = 10
+# How far back a listing is searched for a key. Each run pages through all of it.
+LOOKBACK = 7 * DAY
 
 _KEY, _DIGEST, _STARTED_AT, _FILE = (f"batch_sentinel_{name}" for name in ("key", "digest", "started_at", "file"))
 
@@ -26,17 +29,23 @@ class Intent(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forb
     replaces: str | None = None
     lookalikes: list[str] = []  # Batches that were there before the call, and so are not its doing.
     unclear_since: float | None = None
+    chosen_at: float | None = None  # When a person adopted its batch, which outranks the batches made until then.
+    unproved: bool = False  # Only that person's word ties the batch to the key.
 
     def closed(self, batch_id: str) -> "Intent":
-        return msgspec.structs.replace(self, batch_id=batch_id, lookalikes=[], unclear_since=None)
+        return replace(self, batch_id=batch_id, lookalikes=[], unclear_since=None)
 
     def metadata(self, key: str) -> dict[str, str]:
         return {_KEY: key, _DIGEST: self.digest, _STARTED_AT: str(self.at), _FILE: self.input_file_id or ""}
 
 
+def key_on(batch: Batch) -> str | None:
+    return batch.metadata.get(_KEY)
+
+
 def intent_on(batch: Batch, key: str) -> Intent | None:
     """What its submitter wrote into the metadata, if that was under this key."""
-    if batch.metadata.get(_KEY) != key:
+    if key_on(batch) != key:
         return None
     written = batch.metadata.get(_STARTED_AT, "")
     at = epoch_seconds(float(written)) if written.replace(".", "", 1).isdecimal() else None
@@ -54,19 +63,42 @@ class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     version: Literal[1]
     intents: list[Intent]
+    marks: list[str] = []  # What its account has been known by.
+    others: list["Record"] = []  # The same key in other accounts at the same address.
+
+    def of(self, marks: list[str]) -> "Record":
+        """With the part in front that has one of these marks, the earlier the better."""
+        parts = [part for part in (replace(self, others=[]), *self.others) if part.intents]
+        own = next((part for mark in marks for part in parts if mark in part.marks), EMPTY)
+        return replace(own, marks=sorted({*own.marks, *marks}), others=[part for part in parts if part is not own])
+
+    def is_news_after(self, stored: "Record") -> bool:
+        """A damaged record is read as empty, and stays until there is something true to replace it."""
+        return self != stored and bool(self.intents or stored.intents)
+
+    @property
+    def batch_ids(self) -> list[str]:
+        return [intent.batch_id for part in (self, *self.others) for intent in part.intents if intent.batch_id]
 
     @property
     def open(self) -> Intent | None:
         return self.intents[-1] if self.intents and self.intents[-1].batch_id is None else None
 
+    def newest(self, listed: list[Batch], key: str) -> Intent | None:
+        """The key's batch, be it on record or known by its metadata."""
+        recorded = [intent for intent in reversed(self.intents) if intent.batch_id]
+        found = [intent for batch in listed if (intent := intent_on(batch, key))]
+        return max([*recorded, *found], key=lambda intent: intent.chosen_at or intent.at, default=None)
+
     def current(self, now: float) -> "Record":
-        return Record(1, [intent for intent in self.intents if intent.at > now - REMEMBERED_FOR])
+        intents = [intent for intent in self.intents if intent.at > now - REMEMBERED_FOR]
+        return replace(self, intents=intents, others=[part.current(now) for part in self.others])
 
     def adding(self, intent: Intent) -> "Record":
-        return Record(1, [*self.intents, intent][-_INTENTS_KEPT:])
+        return replace(self, intents=[*self.intents, intent][-_INTENTS_KEPT:])
 
     def without_open(self) -> "Record":
-        return Record(1, self.intents[:-1]) if self.open else self
+        return replace(self, intents=self.intents[:-1]) if self.open else self
 
 
 EMPTY = Record(1, [])

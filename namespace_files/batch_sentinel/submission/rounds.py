@@ -1,12 +1,11 @@
-"""A batch and its one retry: whether to make that, and what the two come to for the original requests."""
+"""One batch of batch-run, as batch-verify left it, and whether a retry could mend it."""
 
-import shutil
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -14,13 +13,18 @@ import msgspec
 from ..errors import UsageError
 from ..lines.decoding import decode
 from ..lines.format import Outcome
+from ..providers.base import Provider, Source
+from ..providers.batch import Batch
 from ..results.jsonl import read_blocks
-from ..results.summary import REJECTED_FILE, RETRY_FILE, USABLE_FILE, Summary
-from ..results.tolerance import Collection, Tolerance
+from ..results.reconcile import reconcile
+from ..results.summary import REJECTED_FILE, UNKNOWN_ID, USABLE_FILE, Summary
 from ..rules.judge import Truth
 from ..verification import receipt as receipts
 from ..verification.decision import Word
 
+REQUESTS_FILE = "requests.jsonl"
+# Billed, and yet sent again unless they are accepted.
+PAID_AND_RESENT = (Outcome.EMPTY, Outcome.OFF_SCHEMA)
 # The conditions that fail because answers are lacking. Any other is a doubt about the batch, which no retry mends.
 _ABOUT_ANSWERS = {"results_within_tolerance", "batch_status_completed", "batch_result_file_present"}
 
@@ -33,11 +37,23 @@ class _Line(msgspec.Struct):
 _LINE = msgspec.json.Decoder(_Line)
 
 
+def id_of(line: bytes) -> str:
+    """Empty for a stray line that has none."""
+    found = decode(_LINE, line).custom_id
+    return found if isinstance(found, str) else ""
+
+
+def _outcomes(path: Path) -> dict[str, str]:
+    lines = (decode(_LINE, line) for line in chain.from_iterable(read_blocks(path, UsageError)))
+    return {line.custom_id: line.outcome for line in lines if isinstance(line.custom_id, str)}
+
+
 @dataclass(frozen=True)
 class Round:
-    """The files that batch-verify gave for one batch, each named with this prefix."""
+    """The requests of one batch and the files that batch-verify gave for it, each named with this prefix."""
 
     prefix: str
+    provider: Provider
 
     def path(self, name: str) -> Path:
         return Path(f"{self.prefix}-{name}")
@@ -59,34 +75,35 @@ class Round:
         return summary if summary and unmet <= _ABOUT_ANSWERS and not summary.counts[Outcome.CANCELLED] else None
 
     @property
-    def worth_retrying(self) -> bool:
-        return bool(self.receipt and self.receipt.verdict is Word.FAILED and self.summary and self.summary.retry)
+    def batch(self) -> Batch | None:
+        readback = self.receipt.look.value(Source.READBACK) if self.receipt else None
+        return None if readback is None else self.provider.describe(readback)
+
+    @property
+    def unread(self) -> int:
+        """Answers that the provider counts, and so bills, and whose lines did not come."""
+        summary, batch = self.summary, self.batch
+        if summary is None or batch is None:
+            return 0
+        surplus = summary.counts[Outcome.DUPLICATE] + summary.counts[UNKNOWN_ID]
+        return max((batch.succeeded or 0) - max(summary.succeeded_lines - surplus, 0), 0)
+
+    @cached_property
+    def rejected(self) -> dict[str, str]:
+        """Outcomes by id."""
+        return _outcomes(self.path(REJECTED_FILE))
+
+    @cached_property
+    def accepted(self) -> dict[str, str]:
+        """The answers that another `accept` would send again. Usable lines bear no outcome, so they are reread."""
+        summary = self.summary
+        if not (summary and any(summary.counts[name] for name in PAID_AND_RESENT if name in summary.accepted)):
+            return {}
+        with TemporaryDirectory(dir=".") as folder:
+            lines, requests = [self.path(USABLE_FILE)], self.path(REQUESTS_FILE)
+            reconcile(self.provider.line_format, lines, requests=requests, out=Path(folder))
+            outcomes = _outcomes(Path(folder, REJECTED_FILE))
+        return {name: outcome for name, outcome in outcomes.items() if outcome in PAID_AND_RESENT}
 
     def lines(self, name: str) -> Iterator[bytes]:
         return chain.from_iterable(read_blocks(self.path(name), UsageError))
-
-
-def merge(first: Round, second: Round, tolerance: Tolerance, out: Path) -> Collection | None:
-    """Each retried request takes its second outcome. None if either round cannot be relied on."""
-    before, after = first.summary, second.summary
-    if before is None or after is None:
-        return None
-    retried = {decode(_LINE, line).custom_id for line in first.lines(RETRY_FILE)}
-    superseded: dict[str, str] = {}
-    with (out / REJECTED_FILE).open("wb") as rejected:
-        for line in first.lines(REJECTED_FILE):
-            found = decode(_LINE, line)
-            if isinstance(found.custom_id, str) and found.custom_id in retried:
-                superseded[found.custom_id] = found.outcome
-            else:
-                rejected.write(line)
-        rejected.writelines(second.lines(REJECTED_FILE))
-    with (out / USABLE_FILE).open("wb") as usable:
-        answers = sum(bool(usable.write(line)) for each in (first, second) for line in each.lines(USABLE_FILE))
-    shutil.copyfile(second.path(RETRY_FILE), out / RETRY_FILE)
-    unusable = before.unusable - len(superseded) + after.unusable
-    if len(superseded) != after.requests or answers != before.requests - unusable:
-        raise UsageError("The files of the two rounds do not match their receipts. Start a new execution.")
-    gone = Counter(superseded.values())
-    counts = {name: count - gone[name] + after.counts[name] for name, count in before.counts.items()}
-    return tolerance.applied_to(msgspec.structs.replace(before, counts=counts, unusable=unusable, retry=after.retry))

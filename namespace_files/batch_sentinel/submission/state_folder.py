@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -31,12 +33,13 @@ def submit(
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
             stored, damage = _read(path)
-            submitter = Submitter(order, clock, stored, damage, Wording(order, "--again", "--adopt BATCH_ID"))
+            say = Wording(order, "--again", "--adopt BATCH_ID")
+            submitter = Submitter(order, clock, stored, damage, partial(_taken_by_others, path), say)
             outcome = submitter.prepare(again_for=os.urandom(8).hex() if again else None, adopt=adopt)
             if outcome is None:
                 _write(path, stored := submitter.record)
                 outcome = submitter.send()
-            if submitter.record != stored:  # A damaged record stays until there is something true to replace it.
+            if submitter.record.is_news_after(stored):
                 _write(path, submitter.record)
     except OSError as error:
         problem = f"Cannot keep the record {path}: {error.strerror or error}."
@@ -44,6 +47,14 @@ def submit(
             raise UsageError(f"{problem} Nothing was submitted. Set XDG_STATE_HOME to a writable folder.") from error
         warn(problem)  # The batch's id matters more.
     return outcome
+
+
+def _taken_by_others(own: Path) -> set[str]:
+    taken: set[str] = set()
+    for path in set(own.parent.glob("*.json")) - {own}:
+        with suppress(OSError):  # It is that key's trouble, not this one's.
+            taken.update(_read(path)[0].batch_ids)
+    return taken
 
 
 def _read(path: Path) -> tuple[Record, str | None]:

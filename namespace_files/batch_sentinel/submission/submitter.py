@@ -1,6 +1,6 @@
 """At most one batch for a key. The caller runs `prepare`, stores the record, runs `send`, and stores it again."""
 
-import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -9,22 +9,20 @@ from ..clock import Clock
 from ..errors import Failure, ProviderError
 from ..providers.batch import Batch
 from ..providers.listing import list_batches
-from ..text import counted
-from ..times import DAY, MINUTE, iso
-from .order import Order
+from ..times import MINUTE, iso
+from .adoption import adopting, objection
+from .order import Order, marks_of
 from .outcome import Submission
-from .record import Intent, Record, intent_on
+from .record import LOOKBACK, Intent, Record, intent_on
 from .request_file import UnreadableFileError
 from .wording import Wording
 
-# How far back the listing is searched for a key. Each run pages through all of it.
-LOOKBACK = 7 * DAY
 # How long a new batch may take to show. Until then, not seeing it proves nothing.
 LISTING_LAG = 5 * MINUTE
 _CLOCK_SKEW = 10 * MINUTE
 _PAUSES_AFTER_UNCLEAR_REPLY = (0, 1, 3)
 # A timeout, a conflict and a proxy's 499 leave open whether the call took effect.
-_DEFINITE_REFUSAL = re.compile(r"(The provider answered|The key was rejected with) HTTP 4(?!08|09|99)\d\d")
+_DEFINITE_REFUSALS = set(range(400, 500)) - {408, 409, 499}
 
 
 @dataclass
@@ -33,9 +31,15 @@ class Submitter:
     clock: Clock
     record: Record
     damage: str | None  # What is wrong with the stored record, which `record` then lacks.
+    taken: Callable[[], set[str]]  # The batches on record for other keys.
     say: Wording
 
-    def prepare(self, *, again_for: str | None = None, adopt: str | None = None) -> Submission | None:
+    def __post_init__(self) -> None:
+        self.record = self.record.of(marks_of(self.order.account))
+
+    def prepare(
+        self, *, again_for: str | None = None, adopt: str | None = None, create: bool = True
+    ) -> Submission | None:
         """All that costs nothing. None means that the record now holds an open intent, for `send`."""
         self.record = self.record.current(self.clock.now())
         if adopt:
@@ -47,13 +51,13 @@ class Submitter:
             return self._adopt(last) if last and last.batch_id and not again_for else self.say.blind(error)
         if not self._is_new_wish(again_for) and (outcome := self._settle(batches)):
             return outcome
-        newest = self._newest(batches)
+        newest = self.record.newest(batches, self.order.key)
         if not self._is_new_wish(again_for):
             if newest:
                 return self._adopt(newest)
             if self.damage:
                 return self.say.question("damaged_record", f"{self.damage}.", self._lookalikes(batches, since=0))
-        return self._intend(batches, newest, again_for)
+        return self._intend(batches, newest, again_for) if create else self.say.no_batch()
 
     def send(self) -> Submission:
         """The create call, once."""
@@ -63,7 +67,7 @@ class Submitter:
                 reply = order.dialect.create(connection, order.file, intent.input_file_id, intent.metadata(order.key))
             batch = order.account.provider.describe(reply)
         except (ProviderError, UnreadableFileError) as error:
-            if isinstance(error, ProviderError) and not _DEFINITE_REFUSAL.match(str(error)):
+            if isinstance(error, ProviderError) and error.http_status not in _DEFINITE_REFUSALS:
                 return self._after_unclear_reply(intent, error)
             self.record = self.record.without_open()
             return self.say.refused("create_refused", error)
@@ -107,17 +111,14 @@ class Submitter:
     def _lookalikes(self, batches: list[Batch], since: float) -> list[Batch]:
         """Batches that could be this order's. Without metadata, only the time and the count can tell."""
         order = self.order
-        return [
+        alike = [
             batch
             for batch in batches
             if batch.created_at >= since - _CLOCK_SKEW
             and (intent_on(batch, order.key) if order.dialect.has_metadata else batch.total == order.file.count)
         ]
-
-    def _newest(self, batches: list[Batch]) -> Intent | None:
-        recorded = [intent for intent in reversed(self.record.intents) if intent.batch_id]
-        listed = [intent for batch in batches if (intent := intent_on(batch, self.order.key))]
-        return max([*recorded, *listed], key=lambda intent: intent.at, default=None)
+        taken = self.taken() if alike else set()
+        return [batch for batch in alike if batch.id not in taken]
 
     def _settle(self, batches: list[Batch]) -> Submission | None:
         """Deals with an earlier run's open intent. None means that there is none, or that it came to nothing."""
@@ -154,14 +155,13 @@ class Submitter:
                 file_id = order.dialect.upload(connection, order.file)
         except (ProviderError, UnreadableFileError) as error:
             return self.say.refused("upload_failed", error)
-        known = [intent.batch_id for intent in self.record.intents if intent.batch_id]
         intent = Intent(
             at=at,
             digest=order.file.digest,
             input_file_id=file_id,
             again_for=again_for,
             replaces=previous.batch_id if previous and previous.digest == order.file.digest else None,
-            lookalikes=sorted({*known, *(batch.id for batch in self._lookalikes(batches, at))}),
+            lookalikes=sorted({*self.record.batch_ids, *(batch.id for batch in self._lookalikes(batches, at))}),
         )
         self.record = self.record.adding(intent)
         return None
@@ -202,18 +202,14 @@ class Submitter:
         return self.say.adopted(intent, batch, self.clock.now())
 
     def _adopt_named(self, batch_id: str) -> Submission:
-        file = self.order.file
         try:
             batch = self._retrieve(batch_id)
         except ProviderError as error:
             return self.say.not_adoptable(batch_id, error)
-        if batch.total and batch.total != file.count:
-            counts = f"It holds {counted(batch.total, 'request')}, and the file {file.count:,}"
-            return self.say.not_adoptable(batch_id, counts)
-        intent = intent_on(batch, self.order.key) or self.record.open
-        if intent is None or (intent.batch_id is None and intent.digest != file.digest):
-            intent = Intent(at=self.clock.now(), digest=file.digest, own_start=False)
-        if intent.digest == file.digest:
-            # The person's word outranks whatever else is on record.
-            self.record = Record(1, [intent.closed(batch_id)])
-        return self._adopt(intent.closed(batch_id))
+        if why := objection(batch, self.order, self.record, self.taken()):
+            return self.say.not_adoptable(batch_id, why)
+        before, now = self.record.intents, self.clock.now()
+        self.record = adopting(batch, self.order, self.record, now)
+        intent = self.record.intents[-1]
+        displaced = [each for each in before[-1:] if each.batch_id != batch.id and each.at != intent.at]
+        return self.say.adopted(intent, batch, now, *displaced)

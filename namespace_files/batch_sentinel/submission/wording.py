@@ -1,6 +1,5 @@
 """Puts each ending of a submission into words, with the way on."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +12,9 @@ from ..times import iso
 from .order import Order
 from .outcome import Status, Submission
 from .record import Intent
+from .refusals import remedy, without_prompts
 
+NO_BATCH = "no_batch"
 _CANDIDATES_NAMED = 10
 
 
@@ -28,17 +29,29 @@ class Wording:
         message = f"It holds {counted(self.order.file.count, 'request')}."
         return self._with_batch(Status.SUBMITTED, "created", message, intent)
 
-    def adopted(self, intent: Intent, batch: Batch | None, now: float) -> Submission:
-        message = f"This key has its batch, so no other was created. {advice.outcome(batch, now) if batch else ''}"
-        if batch is None or batch.state is not State.FAILED:
-            return self._with_batch(Status.ADOPTED, "already_submitted", message.strip(), intent)
-        message += f" {advice.next_step(batch)} To submit under this key once more, use {self.again}."
-        return self._with_batch(Status.REFUSED, "queue_full" if batch.queue_full else "batch_failed", message, intent)
+    def adopted(self, intent: Intent, batch: Batch | None, now: float, displaced: Intent | None = None) -> Submission:
+        sentences = ["This key has its batch, so no other was created."]
+        if displaced:
+            other = displaced.batch_id or "a create call with no known outcome"
+            sentences.append(f"It takes the place of {other} ({iso(displaced.at)}), which is not cancelled.")
+        if batch and batch.state is State.FAILED:
+            sentences += [without_prompts(advice.outcome(batch, now), self.order.file), advice.next_step(batch)]
+            sentences.append(f"To submit under this key once more, use {self.again}.")
+            reason = "queue_full" if batch.queue_full else "batch_failed"
+            return self._with_batch(Status.REFUSED, reason, " ".join(sentences), intent)
+        if batch:
+            sentences.append(advice.outcome(batch, now))
+            if batch.state in (State.CANCELLED, State.EXPIRED):
+                sentences.append(f"To send the whole file once more, answered requests too, use {self.again}.")
+        return self._with_batch(Status.ADOPTED, "already_submitted", " ".join(sentences), intent)
 
     def refused(self, reason: str, error: Exception) -> Submission:
-        full = re.search("queue", str(error), re.IGNORECASE)
-        remedy = "The queue is full: wait for other batches to end, or split the file" if full else "Mend the cause"
-        return self._ending(Status.REFUSED, reason, f"{_said(error)}. No batch was created. {remedy}, then run again.")
+        said = self._said(error)
+        way_on = remedy(error, said, self.order.account)
+        return self._ending(Status.REFUSED, reason, f"{said}. No batch was created. {way_on} Then run again.")
+
+    def no_batch(self) -> Submission:
+        return self._ending(Status.REFUSED, NO_BATCH, "This key has no batch, and this run was not to create one.")
 
     def key_taken(self, intent: Intent) -> Submission:
         return self._ending(
@@ -60,7 +73,9 @@ class Wording:
         )
 
     def not_listed_yet(self, error: ProviderError | None, settled_at: float) -> Submission:
-        cause = f"The create call had no clear answer. {_said(error)}" if error else "An earlier run may have made one"
+        cause = "An earlier run may have made one"
+        if error:
+            cause = f"The create call had no clear answer. {self._said(error)}"
         return self._ending(
             Status.UNKNOWN,
             "not_listed_yet",
@@ -96,7 +111,7 @@ class Wording:
         account, key = self.order.account.name, self.order.key
         return Submission(status=status, reason=reason, message=message, account=account, key=key, **members)
 
-
-def _said(error: Exception) -> str:
-    """A provider that refuses a request may quote it."""
-    return without_quotations(str(error)).rstrip(".")
+    def _said(self, error: Exception) -> str:
+        if not isinstance(error, ProviderError):
+            return str(error).rstrip(".")
+        return without_prompts(without_quotations(str(error)), self.order.file).rstrip(".")

@@ -1,39 +1,95 @@
-"""The steps of batch-run: whether to retry, and the one verdict on the original requests."""
+"""The steps of batch-run: its own inputs, whether there is a second round, and the verdict on the original requests."""
 
+import shutil
 from pathlib import Path
 from typing import Any
 
 from .. import advice
+from ..errors import ProviderError, UsageError
 from ..notify.message import Item, Message
+from ..providers.account import Account
+from ..providers.batch import State
+from ..results.summary import RETRY_FILE
 from ..results.tolerance import Tolerance
+from ..submission import earlier_retry
+from ..submission.merging import merge
+from ..submission.order import read_answer, record_name
 from ..submission.outcome import Status
-from ..submission.rounds import Round, merge
+from ..submission.record import EMPTY, Record
+from ..submission.rounds import PAID_AND_RESENT, REQUESTS_FILE, Round
+from ..submission.wording import NO_BATCH
 from ..text import counted
+from ..times import DAY, parse_duration
 from ..verification.decision import Word
 from .job import Job
 from .protocol import Outputs, for_delivery
-from .submission import RETRY_KEY_PREFIX
+from .submission import RECORD_PREFIX, RETRY_KEY_PREFIX
+from .verification import INVALID_CALL, LONGEST_TIMEOUT
 
 _BROKEN = "flow_failed"
 _NO_OUTPUTS = {"reason": "subflow_stopped", "message": "Its execution was stopped before it had an outcome."}
+_MAY_BE_ANSWERED = "Some requests in `retry` may be answered there."
+
+
+def check(job: Job) -> Outputs:
+    """What batch-verify or the second round would refuse only once the first batch is paid for."""
+    try:
+        _tolerance(job)
+        read_answer(bool(job.input("again")), job.input("adopt"))
+        if (timeout := job.input("timeout")) is not None and parse_duration(str(timeout), "timeout") > LONGEST_TIMEOUT:
+            raise UsageError(f"The timeout is longer than the {LONGEST_TIMEOUT // DAY} days that this flow can wait.")
+    except UsageError as error:
+        return {"refusal": {"status": Status.REFUSED, "reason": INVALID_CALL, "message": f"{error} Nothing was sent."}}
+    return {"fit": True}
 
 
 def weigh(job: Job) -> Outputs:
-    """The key comes from the first batch, so a later run that adopts that one adopts its retry too."""
-    return {
-        "retry": Round("first").worth_retrying,
-        "key": RETRY_KEY_PREFIX + job.values["rounds"][0]["submit"]["batch_id"],
-    }
+    """The key comes from the first batch, so a later run that adopts that one finds its retry too."""
+    summary = _round(job, "first").summary
+    if not (summary and (summary.retry or any(summary.counts[name] for name in PAID_AND_RESENT))):
+        return {"lacks_answers": False}
+    key = _retry_key(job)
+    return {"lacks_answers": True, "key": key, "record_key": RECORD_PREFIX + record_name(_account(job), key)}
+
+
+def plan(job: Job) -> Outputs:
+    """A retry batch that exists is always taken. The inputs only decide whether one may be created."""
+    first, requests = _round(job, "first"), _round(job, "second").path(REQUESTS_FILE)
+    again, adopt = (job.input("round") == "retry" and bool(job.input(name)) for name in ("again", "adopt"))
+    wanted = again or bool(job.input("retry_once") and job.values["rounds"][0]["verify"]["verdict"] == Word.FAILED)
+    lacking = bool(first.summary and first.summary.retry)
+    create = wanted and lacking and not first.unread
+    stored, problem = job.stored("record", Record)
+    try:
+        earlier = earlier_retry.find(_account(job), _retry_key(job), stored or EMPTY, job.clock)
+    except ProviderError as error:
+        earlier, problem = None, str(error)
+    if earlier and not (again and create):
+        if earlier_retry.rebuild(first, earlier.digest, requests):
+            return {"retry": True, "create": create, "again": False}
+        other = earlier.batch_id or "of unknown outcome"
+        return {"retry": False, "note": f"The retry batch {other} cannot be matched with it. {_MAY_BE_ANSWERED}"}
+    if create or (adopt and lacking):
+        shutil.copyfile(first.path(RETRY_FILE), requests)
+        return {"retry": True, "create": create, "again": again}
+    notes = [f"A retry batch could not be looked for ({problem}). {_MAY_BE_ANSWERED}"] if problem else []
+    if wanted and first.unread:
+        unread = f"the provider counts {counted(first.unread, 'answer')} more than could be read"
+        notes.append(f"There was no retry, since {unread}. Ask its support before you pay for them again.")
+    return {"retry": False, "note": " ".join(notes)}
 
 
 def conclude(job: Job) -> Outputs:
     first, second = job.values["rounds"]
-    ending, batch_id = _ending(first, "first"), first["submit"].get("batch_id")
-    # A flow that broke has paged for itself.
-    told, redone = ending["reason"] == _BROKEN, [first["submit"].get("replaces")]
-    if job.values["retried"]:
+    ending, batch_id = _ending(job, first, "first"), first["submit"].get("batch_id")
+    redone = [first["submit"].get("replaces")]
+    if job.values["plan"].get("retry") and second["submit"].get("reason") != NO_BATCH:
         ending = _after_retry(job, ending, second)
         redone += [second["submit"].get("replaces"), batch_id] if ending.pop("nothing_left") else []
+    if note := job.values["plan"].get("note"):
+        ending["message"] += f" {note}"
+    # A flow that broke has paged for itself.
+    told = ending["reason"] == _BROKEN
     subject = f"Batch {batch_id}" if batch_id else "A request file"
     account = first["submit"].get("account")
     message = Message(
@@ -51,15 +107,33 @@ def conclude(job: Job) -> Outputs:
     }
 
 
-def _ending(outputs: dict[str, Any], name: str) -> Outputs:
+def _account(job: Job) -> Account:
+    return job.settings.open_accounts(job.secrets, job.values["rounds"][0]["submit"]["account"])[0]
+
+
+def _round(job: Job, prefix: str) -> Round:
+    return Round(prefix, _account(job).provider)
+
+
+def _retry_key(job: Job) -> str:
+    return f"{RETRY_KEY_PREFIX}{job.values['rounds'][0]['submit']['batch_id']}"
+
+
+def _tolerance(job: Job) -> Tolerance:
+    return Tolerance.read(job.input("max_unusable_pct") or 0, job.input("accept") or ())
+
+
+def _ending(job: Job, outputs: dict[str, Any], name: str) -> Outputs:
     """Of one round alone."""
-    submitted = outputs["submit"].get("status") in (Status.SUBMITTED, Status.ADOPTED)
-    if submitted:
+    if outputs["submit"].get("status") in (Status.SUBMITTED, Status.ADOPTED):
         ending = {"verdict": Word.UNVERIFIABLE, **_NO_OUTPUTS, **_known(outputs["verify"])}
-        if ending["verdict"] == Word.FAILED and "counts" not in ending:  # No request ran.
-            ending["message"] += (
-                f" To submit under this key once more, use the input `again`, with `round` set to {name}."
-            )
+        again = f"use the input `again`, with `round` set to {name}."
+        if ending["verdict"] in (Word.FAILED, Word.CONTRADICTED):
+            batch = _round(job, "first" if name == "first" else "second").batch
+            if batch and batch.state is State.CANCELLED:
+                ending["message"] += f" To send all its requests once more, answered ones too, {again}"
+            elif ending["verdict"] == Word.FAILED and "counts" not in ending:  # No request ran.
+                ending["message"] += f" To submit under this key once more, {again}"
         return ending
     word = Word.FAILED if outputs["submit"].get("status") == Status.REFUSED else Word.UNVERIFIABLE
     return {"verdict": word, **_NO_OUTPUTS, **_known(outputs["submit"])}
@@ -72,9 +146,11 @@ def _known(outputs: dict[str, Any]) -> Outputs:
 
 
 def _after_retry(job: Job, first: Outputs, second: dict[str, Any]) -> Outputs:
-    tolerance = Tolerance.read(job.input("max_unusable_pct") or 0, job.input("accept") or ())
-    retry, batch_id = _ending(second, "retry"), second["submit"].get("batch_id")
-    if (merged := merge(Round("first"), Round("second"), tolerance, Path())) is None:
+    retry, batch_id = _ending(job, second, "retry"), second["submit"].get("batch_id")
+    if (merged := merge(_round(job, "first"), _round(job, "second"), _tolerance(job), Path())) is None:
+        if first["verdict"] == Word.VERIFIED:
+            unmerged = f"The retry ({batch_id or 'no batch'}) is not merged. {retry['message']} {_MAY_BE_ANSWERED}"
+            return first | {"message": f"{first['message']}\n{unmerged}", "nothing_left": False}
         return retry | {
             # Whatever the retry round says of itself, the original requests are not proved.
             "verdict": Word.FAILED if retry["verdict"] == Word.VERIFIED else retry["verdict"],

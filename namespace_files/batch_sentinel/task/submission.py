@@ -18,6 +18,9 @@ from .job import Job
 from .protocol import Outputs, as_json, counter, for_delivery
 
 RETRY_KEY_PREFIX = "retry-of-"
+RECORD_PREFIX = "batch-sentinel.submission."
+# KV cannot be searched by value, so one entry says whose the latest batches are. It travels as a task's output.
+_OWNERS_KEPT = 500
 # A step that starts later than this after `prepare` is taken for a rerun, whatever its count of attempts says.
 _PROMPT_START = MINUTE
 
@@ -30,30 +33,30 @@ def check(job: Job) -> Outputs:
         order = Submission(status=Status.REFUSED, reason="invalid_call", message=str(error))
     if isinstance(order, Submission):
         return _ending(job, order)
-    return {"record_key": f"batch-sentinel.submission.{order.record_name}"}
+    return {"record_key": RECORD_PREFIX + order.record_name}
 
 
 def prepare(job: Job) -> Outputs:
     submitter, again = _submitter(job), bool(job.input("again"))
-    stored = submitter.record
     outcome = submitter.prepare(
-        again_for=job.values["run"] if again else None, adopt=read_answer(again, job.input("adopt"))
+        again_for=job.values["run"] if again else None,
+        adopt=read_answer(again, job.input("adopt")),
+        create=job.input("may_create") is not False,
     )
     if outcome:
-        return _ending(job, outcome) | _changes(stored, submitter.record)
+        return _ending(job, outcome) | _changes(job, submitter)
     ready = {"intent_at": str(submitter.record.intents[-1].at), "since": job.clock.now()}
-    return {"ready": ready} | _changes(stored, submitter.record)
+    return {"ready": ready} | _changes(job, submitter)
 
 
 def create(job: Job) -> Outputs:
     """Kestra runs this again if its worker dies, and so does a restart, perhaps after other runs for the same key."""
     submitter = _submitter(job)
-    stored, intent = submitter.record, submitter.record.open
-    ready = job.values["ready"]
+    intent, ready = submitter.record.open, job.values["ready"]
     if intent and str(intent.at) == ready["intent_at"] and intent.unclear_since is None:
         rerun = job.values["attempts"] > 0 or job.clock.now() > ready["since"] + _PROMPT_START
         outcome = submitter.send_unless_sent(rerun=rerun)
-        return _ending(job, outcome) | _changes(stored, submitter.record)
+        return _ending(job, outcome) | _changes(job, submitter)
     moved_on = "The key's record has changed since this execution wrote it. Start a new one, which takes it from there."
     return _ending(job, Submission(status=Status.UNKNOWN, reason="record_changed", message=moved_on))
 
@@ -69,12 +72,22 @@ def _submitter(job: Job) -> Submitter:
     record, damage = job.stored("record", Record)
     where = " (in batch-run, with `round` set to retry)" if order.key.startswith(RETRY_KEY_PREFIX) else ""
     again, adopt = f"the input `again`{where}", f"its id in the input `adopt`{where}"
-    return Submitter(order, job.clock, record or EMPTY, damage, Wording(order, again, adopt))
+    taken = {batch_id for batch_id, name in _owners(job) if name != order.record_name}
+    return Submitter(order, job.clock, record or EMPTY, damage, lambda: taken, Wording(order, again, adopt))
 
 
-def _changes(stored: Record, record: Record) -> Outputs:
-    """A damaged record stays until there is something true to replace it."""
-    return {} if record == stored else {"record": as_json(record)}
+def _owners(job: Job) -> list[tuple[str, str]]:
+    """Batches with the names of their records, oldest first."""
+    return job.stored("owners", list[tuple[str, str]])[0] or []
+
+
+def _changes(job: Job, submitter: Submitter) -> Outputs:
+    record, name, before = submitter.record, submitter.order.record_name, _owners(job)
+    changes = {"record": as_json(record)} if record.is_news_after(job.stored("record", Record)[0] or EMPTY) else {}
+    own = [(batch_id, name) for batch_id in record.batch_ids]
+    if own and set(own) != {pair for pair in before if pair[1] == name}:
+        changes["owners"] = as_json([*(pair for pair in before if pair[1] != name), *own][-_OWNERS_KEPT:])
+    return changes
 
 
 def _ending(job: Job, outcome: Submission) -> Outputs:
