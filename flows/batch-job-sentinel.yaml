@@ -69,6 +69,7 @@ tasks:
     type: io.kestra.plugin.core.debug.Return
     description: Read the accounts, the pipelines and the names of their secrets.
     format: "{{ read('batch-sentinel.yaml') }}"
+    logLevel: INFO  # At DEBUG it would log the file, with any key that was pasted into it by mistake.
 
   - id: judge
     type: io.kestra.plugin.scripts.python.Commands

@@ -39,6 +39,7 @@ tasks:
     type: io.kestra.plugin.core.debug.Return
     description: Read the accounts and the names of the secrets.
     format: "{{ read('batch-sentinel.yaml') }}"
+    logLevel: INFO  # At DEBUG it would log the file, with any key that was pasted into it by mistake.
 
   - id: route
     type: io.kestra.plugin.core.flow.Switch

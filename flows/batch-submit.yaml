@@ -200,7 +200,9 @@ errors:
     description: Find out what broke, unless it is the outcome that ends the flow. That has had its message.
     runIf: "{{ (tasks.stop_without_batch.state ?? '') != 'FAILED' }}"
     format: >-
-      {{ errorLogs() | jq('map(.message[:400]) | unique | join(" ")[:1500]') | first }}
+      {{ errorLogs() | jq('map(.message | sub("^([a-z]+[.]|[A-Z][A-Za-z]+Exception: )+"; "") | split(" ({")[0]
+      | sub("Cannot find secret for key .(?<name>[A-Z0-9_]+).*"; "SECRET_" + .name + " is not set in Kestra.")[:400])
+      | unique | join(" ")[:1500]') | first }}
     allowFailure: true
 
   - id: page_broken_flow

@@ -109,6 +109,7 @@ tasks:
     type: io.kestra.plugin.core.debug.Return
     description: Read the settings once, so that a later change to them cannot upset this watch.
     format: "{{ read('batch-sentinel.yaml') }}"
+    logLevel: INFO  # At DEBUG it would log the file, with any key that was pasted into it by mistake.
 
   - id: wait_early
     type: io.kestra.plugin.core.flow.LoopUntil

@@ -36,6 +36,7 @@ tasks:
     type: io.kestra.plugin.core.debug.Return
     description: Read which accounts send events, and the names of their signing secrets.
     format: "{{ read('batch-sentinel.yaml') }}"
+    logLevel: INFO  # At DEBUG it would log the file, with any key that was pasted into it by mistake.
 
   - id: receive
     type: io.kestra.plugin.scripts.python.Commands

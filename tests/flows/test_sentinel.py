@@ -131,7 +131,7 @@ def test_a_sentinel_that_cannot_judge_fails_and_pages_with_the_cause(kestra, set
     (text,) = kestra.texts
     assert "the health of the batches is unknown" in text
     assert cause in text
-    assert "sk-pasted" not in repr([text, [line for line in kestra.engine.logs(run.id) if line["level"] != "DEBUG"]])
+    assert "sk-pasted" not in repr([text, kestra.engine.logs(run.id)])
 
 
 def test_a_scheduled_run_in_another_namespace(kestra):

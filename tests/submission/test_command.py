@@ -60,7 +60,7 @@ def test_two_accounts_that_fit_are_not_guessed_between(command, live_world):
 
 
 @pytest.mark.parametrize("other", sorted(PROVIDERS.keys() - DIALECTS.keys()))
-def test_other_providers_are_out_of_scope_and_do_not_draw_openais_lines(command, live_world, other):
+def test_other_providers_are_out_of_scope_and_no_file_goes_to_openai_in_their_place(command, live_world, other):
     account, file = live_world.account(other), request_file("openai")
     alone = command("submit", file)
     openai = live_world.openai
@@ -70,7 +70,8 @@ def test_other_providers_are_out_of_scope_and_do_not_draw_openais_lines(command,
         command("preflight", file, "--provider", other),
     ):
         assert (finished.status, "OpenAI and Anthropic only" in finished.err) == (64, True)
-    assert command("submit", file, "--json").json["batch_id"] == openai.created[0].id
+    ambiguous = other != "gemini"  # Whose lines have a shape of their own.
+    assert (command("submit", file).status, len(openai.created)) == ((64, 0) if ambiguous else (0, 1))
     assert account.calls == []
 
 

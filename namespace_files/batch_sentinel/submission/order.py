@@ -72,10 +72,14 @@ def read_order(path: Path, accounts: list[Account], key: str | None) -> Order | 
 
 
 def _only_account(accounts: list[Account], dialect: Dialect) -> Account:
-    fitting = [account for account in accounts if account.provider.name == dialect.name]
+    """Other providers take lines of the same shape, and prompts must not go to the wrong one."""
+    shape = {"custom_id": "", dialect.parameters_member: {}}
+    fitting = [account for account in accounts if account.provider.line_format.owns(shape)]
     if len(fitting) != 1:
         names = ", ".join(account.name for account in fitting) or "no account"
         raise UsageError(f"The lines are shaped for {dialect.title}, which fits {names}. Name the account.")
+    if fitting[0].provider.name != dialect.name:
+        raise _out_of_scope(fitting[0])
     require_a_key(fitting)
     return fitting[0]
 

@@ -58,6 +58,13 @@ def intent_on(batch: Batch, key: str) -> Intent | None:
     )
 
 
+class Owners(msgspec.Struct, frozen=True):
+    """For KV, where one task cannot read the records of other keys."""
+
+    version: Literal[1]
+    batches: list[tuple[str, str]] = []  # Each with the name of its record, oldest first.
+
+
 class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The earlier intents stay, so that when a call comes to nothing the one before it counts again."""
 

@@ -19,12 +19,11 @@ from ..submission.record import EMPTY, Record
 from ..submission.rounds import PAID_AND_RESENT, REQUESTS_FILE, Round
 from ..submission.wording import NO_BATCH
 from ..text import counted
-from ..times import DAY, parse_duration
 from ..verification.decision import Word
 from .job import Job
 from .protocol import Outputs, for_delivery
 from .submission import RECORD_PREFIX, RETRY_KEY_PREFIX
-from .verification import INVALID_CALL, LONGEST_TIMEOUT
+from .verification import INVALID_CALL, read_timeout
 
 _BROKEN = "flow_failed"
 _NO_OUTPUTS = {"reason": "subflow_stopped", "message": "Its execution was stopped before it had an outcome."}
@@ -36,8 +35,7 @@ def check(job: Job) -> Outputs:
     try:
         _tolerance(job)
         read_answer(bool(job.input("again")), job.input("adopt"))
-        if (timeout := job.input("timeout")) is not None and parse_duration(str(timeout), "timeout") > LONGEST_TIMEOUT:
-            raise UsageError(f"The timeout is longer than the {LONGEST_TIMEOUT // DAY} days that this flow can wait.")
+        read_timeout(job)
     except UsageError as error:
         return {"refusal": {"status": Status.REFUSED, "reason": INVALID_CALL, "message": f"{error} Nothing was sent."}}
     return {"fit": True}

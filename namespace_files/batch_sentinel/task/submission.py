@@ -9,7 +9,7 @@ from ..errors import UsageError
 from ..notify.message import Item, Message
 from ..submission.order import Order, read_answer, read_order
 from ..submission.outcome import Status, Submission
-from ..submission.record import EMPTY, Record
+from ..submission.record import EMPTY, Owners, Record
 from ..submission.submitter import Submitter
 from ..submission.wording import Wording
 from ..text import one_line
@@ -77,8 +77,8 @@ def _submitter(job: Job) -> Submitter:
 
 
 def _owners(job: Job) -> list[tuple[str, str]]:
-    """Batches with the names of their records, oldest first."""
-    return job.stored("owners", list[tuple[str, str]])[0] or []
+    stored, _ = job.stored("owners", Owners)
+    return stored.batches if stored else []
 
 
 def _changes(job: Job, submitter: Submitter) -> Outputs:
@@ -86,7 +86,7 @@ def _changes(job: Job, submitter: Submitter) -> Outputs:
     changes = {"record": as_json(record)} if record.is_news_after(job.stored("record", Record)[0] or EMPTY) else {}
     own = [(batch_id, name) for batch_id in record.batch_ids]
     if own and set(own) != {pair for pair in before if pair[1] == name}:
-        changes["owners"] = as_json([*(pair for pair in before if pair[1] != name), *own][-_OWNERS_KEPT:])
+        changes["owners"] = as_json(Owners(1, [*(pair for pair in before if pair[1] != name), *own][-_OWNERS_KEPT:]))
     return changes
 
 

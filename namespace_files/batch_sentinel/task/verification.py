@@ -84,6 +84,13 @@ def conclude(job: Job) -> Outputs:
     }
 
 
+def read_timeout(job: Job) -> float | None:
+    timeout = None if job.input("timeout") is None else parse_duration(str(job.input("timeout")), "timeout")
+    if timeout and timeout > LONGEST_TIMEOUT:
+        raise UsageError(f"The timeout is longer than the {LONGEST_TIMEOUT // DAY} days that this flow can wait.")
+    return timeout
+
+
 def _for_people(job: Job, message: Message) -> Outputs:
     asking = job.input("ask_person") and message.severity != Word.VERIFIED
     return for_delivery(msgspec.structs.replace(message, items=[*message.items, _QUESTION]) if asking else message)
@@ -95,9 +102,6 @@ def _candidates(job: Job) -> list[Candidate]:
         raise UsageError('The intent must be a JSON object, such as {"request_count": 1000}.')
     # At their defaults these two are left out, since only the usable level has them.
     tolerance = {name: value for name in ("max_unusable_pct", "accept") if (value := job.input(name))}
-    timeout = None if job.input("timeout") is None else parse_duration(str(job.input("timeout")), "timeout")
-    if timeout and timeout > LONGEST_TIMEOUT:
-        raise UsageError(f"The timeout is longer than the {LONGEST_TIMEOUT // DAY} days that this flow can wait.")
     found = candidates(
         job.require("batch_id"),
         job.settings.open_accounts(job.secrets, job.input("account")),
@@ -106,7 +110,7 @@ def _candidates(job: Job) -> list[Candidate]:
         contract=job.input("contract"),
         started_at=job.input("started_at"),
         inputs={name: value for name, value in intent.items() if value is not None} | tolerance,
-        timeout=timeout,
+        timeout=read_timeout(job),
     )
     if job.input("requests"):
         require_reads_results(found)
