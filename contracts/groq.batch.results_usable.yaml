@@ -10,6 +10,10 @@ proves: >-
 extends: [groq.batch.results_ready, usable]
 
 conditions:
+  - id: batch_request_count_matches
+    meaning: It holds as many requests as the caller submitted, with the lines that Groq turned down.
+    path: if $observed.batch.rejected_lines then $observed.results.requests else $observed.batch.total end
+    evidence: results
   - id: rejected_lines_counted
     meaning: If Groq turned down lines, the results were held against the requests, and not against its total.
     path: $observed.results.ids_checked or ($observed.batch.rejected_lines | not)

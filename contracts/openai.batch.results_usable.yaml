@@ -6,4 +6,4 @@ certification: provisional
 proves: >-
   Every result line was read, and each request has exactly one usable answer, within the caller's tolerance.
 
-extends: [openai.batch.results_ready, usable]
+extends: [openai.batch.results_ready, usable, sized_by_results]

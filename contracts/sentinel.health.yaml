@@ -69,7 +69,7 @@ rules:
     severity: WARNING
     group: outcome
     when:
-      - {path: $observed.batch.counts_known, operator: eq, expected: false}
+      - {path: $observed.batch.counts_known and $observed.batch.uncounted == null, operator: eq, expected: false}
       - {path: $observed.batch.state, operator: eq, expected: completed}
     message: "{outcome} How many failed is unknown."
     advice: Collect the batch to count its results.

@@ -20,7 +20,7 @@ inputs:
 
 conditions:
   - id: batch_created_in_window
-    meaning: It was created once the caller's operation had begun, or on the same day if xAI gives only a date.
+    meaning: It was created once the caller's operation had begun. A bare date of that same day cannot tell.
 
 states:
   - id: still_filling

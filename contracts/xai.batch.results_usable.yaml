@@ -8,3 +8,15 @@ proves: >-
   schemas are checked only against a request file.
 
 extends: [xai.batch.results_ready, usable]
+
+inputs:
+  requests_in_file: {type: integer, description: How many requests to wait for. A request file sets this.}
+
+states:
+  - id: request_file_not_all_added
+    path: $observed.batch | select(.sealed | not) | .total
+    operator: lt
+    expected: $input.requests_in_file
+    optional: true
+    verdict: PENDING
+    reason: Not all of the request file has been added yet.

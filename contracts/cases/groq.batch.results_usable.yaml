@@ -13,4 +13,7 @@ cases:
     expect: {verdict: VERIFIED}
   - name: the total leaves it out
     inputs: {max_unusable_pct: 25, request_count: 4}
+    expect: {verdict: VERIFIED}
+  - name: a count that the turned-down line does not explain
+    inputs: {max_unusable_pct: 25, request_count: 5}
     expect: {verdict: FAILED, reason: batch_request_count_matches}

@@ -47,7 +47,7 @@ conditions:
     evidence: batch
   - id: batch_created_in_window
     meaning: It was created once the caller's operation had begun.
-    path: $observed.batch.created_at | floor
+    path: $observed.batch | .created_on // (.created_at | floor)
     operator: time_after
     expected: $operation.created_at
     evidence: batch
@@ -77,7 +77,7 @@ contradictions:
   - id: batch_predates_operation
     class: pre existing state
     reason: This batch existed before the caller's operation began, so it is not that operation's.
-    path: $observed.batch.created_at | floor
+    path: $observed.batch | .created_on // (.created_at | floor)
     operator: time_before
     expected: $operation.created_at
     optional: true

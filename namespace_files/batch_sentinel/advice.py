@@ -5,6 +5,7 @@ from .text import counted, one_line, percent
 from .times import span
 
 _SHOWN_METADATA = 4
+SUBMIT_AGAIN = "Fix what the provider names, then submit the file again."
 
 
 def whose(account: str | None, batch: Batch | None = None, pipeline: str | None = None) -> str:
@@ -31,7 +32,16 @@ def time_left(batch: Batch, now: float) -> str:
 
 
 def outcome(batch: Batch, now: float) -> str:
-    """One sentence."""
+    """One sentence, and another on what the counts leave out."""
+    if batch.uncounted:
+        return f"It ended, and the provider reports no request counts. {batch.uncounted}."
+    if batch.rejected_lines:
+        more = ", among others" if len(batch.errors) > 1 else ""
+        return f"{_by_counts(batch, now)} A line of its input was turned down: {batch.errors[0]}{more}."
+    return _by_counts(batch, now)
+
+
+def _by_counts(batch: Batch, now: float) -> str:
     if batch.state is State.UNKNOWN:
         return f"Its status is '{batch.status}', which Batch Sentinel does not know."
     if not batch.ended:
@@ -63,16 +73,26 @@ def next_step(batch: Batch) -> str:
             "The queue was full; the input file is fine. Wait for other batches to finish, then resubmit it unchanged. "
             "Split it only if it is over the queue limit by itself."
         )
-    if batch.state is State.FAILED:
-        return "Fix what the provider names, then submit the file again."
+    if batch.never_ran:
+        return SUBMIT_AGAIN
     if batch.results_elsewhere:
         return f"Download its results from {batch.results_elsewhere}, and check them with batch-sentinel reconcile."
     if batch.state is State.EXPIRED and not batch.succeeded and not batch.result_files:
         return "It left no results. Submit the whole file again, in smaller batches if this keeps happening."
     if batch.lacks_output:
         return "The provider counts answers and gives no file of them. Ask its support before you pay for them again."
+    return _about_requests(batch)
+
+
+def _about_requests(batch: Batch) -> str:
     if batch.total == 0:
         return "Find out why the job submitted no requests."
+    if batch.state is State.FAILED:
+        return "Any finished part is paid for. Collect it, fix what the provider names, and resubmit only the rest."
+    if batch.state is State.COMPLETED and batch.unanswered is None and not batch.failed:
+        return "Collect it, or verify it at the level 'usable', to count its results. Do not resubmit before that."
+    if batch.state is State.COMPLETED and batch.rejected_lines and not batch.lost:
+        return "Mend the lines that the provider names, and submit those alone."
     ask_first = "Ask whoever cancelled it before you submit anything again. " if batch.state is State.CANCELLED else ""
     if batch.succeeded == 0:
         return f"{ask_first}Collect the batch to see every error, fix the cause, then resubmit."

@@ -159,6 +159,11 @@ def from_environment(environment: Mapping[str, str]) -> Settings | None:
         if environment.get(provider.key_variable, "").strip():
             base_url = _base_url_from(environment, provider)
             accounts[name] = AccountSettings(provider=name, secret=provider.key_variable, base_url=base_url)
+    # Beside other accounts, a key without its endpoint is a finding of that account alone.
+    if len(accounts) == 1:
+        ((name, only),) = accounts.items()
+        if not (only.base_url or PROVIDERS[name].base_url):
+            raise UsageError(f"{only.secret} is set, so set {PROVIDERS[name].base_url_variables[-1]} too.")
     slack = SecretName(secret=SLACK_VARIABLE) if environment.get(SLACK_VARIABLE) else None
     return Settings(version=1, accounts=accounts, slack=slack) if accounts else None
 
@@ -169,8 +174,6 @@ def _base_url_from(environment: Mapping[str, str], provider: Provider) -> str | 
             if problem := url_problem(base_url):
                 raise UsageError(f"{variable}: {problem}")
             return base_url
-    if not provider.base_url:
-        raise UsageError(f"{provider.key_variable} is set, so set {provider.base_url_variables[-1]} too.")
     return None
 
 

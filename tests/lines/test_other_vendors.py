@@ -92,3 +92,42 @@ def test_gemini_embeddings(values, outcome):
     expectations = dict([gemini.FORMAT.read_request(b'{"key": "a", "request": {"outputDimensionality": 2}}')])
     line = {"key": "a", "response": {"embedding": {"values": values}}}
     assert outcome_of(gemini.FORMAT, line, expectations) == outcome
+
+
+@pytest.mark.parametrize(
+    ("media", "outcome"),
+    [
+        ({"data": [{"url": "https://images.invalid/1"}]}, "usable"),
+        ({"video": {"url": "https://videos.invalid/1"}}, "usable"),
+        ({}, "empty"),
+        ({"data": []}, "empty"),
+        ({"data": [{"b64_json": "AAAA"}, {"url": "", "b64_json": None}]}, "empty"),
+        ({"elsewhere": "AAAA"}, "errored"),
+    ],
+)
+def test_an_xai_image_must_be_there(media, outcome):
+    line = {"batch_request_id": "a", "batch_result": {"response": {"image_generation": media}}}
+    assert outcome_of(xai.FORMAT, line) == outcome
+
+
+@pytest.mark.parametrize(
+    ("error", "retryable"),
+    [({"code": 3}, False), ("Client specified an invalid argument: no model", False), ({"code": 14}, True)],
+)
+def test_xais_errors_are_retried_by_their_grpc_code(error, retryable):
+    assert flaw_of(xai.FORMAT, {"batch_request_id": "a", "batch_result": {"error": error}}).retryable is retryable
+
+
+@pytest.mark.parametrize(
+    ("body", "outcome"),
+    [
+        ({"data": [{"embedding": [0.1, 0.2]}] * 2}, "usable"),
+        ({"data": [{"embedding": [0.1, 0.2]}]}, "off_schema"),
+        ({"data": [{"embedding": [0.1]}] * 2}, "off_schema"),
+        ({"results": [{}, {}]}, "usable"),
+    ],
+)
+def test_vectors_are_held_against_a_request_that_names_no_endpoint(body, outcome):
+    request = b'{"custom_id": "a", "body": {"input": ["x", "y"], "output_dimension": 2}}'
+    line = {"custom_id": "a", "response": {"status_code": 200, "body": body}}
+    assert outcome_of(openai.FORMAT, line, dict([openai.FORMAT.read_request(request)])) == outcome

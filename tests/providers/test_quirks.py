@@ -34,7 +34,7 @@ def test_togethers_files_are_counted_again_when_an_error_file_comes_late(world):
     account = world.account("together")
     batch = account.add(Script(failed=5, patch={"error_file_id": None}))
     account.fail(Fault(status=404), path="input", times=None)
-    assert world.check(state="state").status == "HEALTHY"
+    assert rules(world.check(state="state")) == ["counts_missing"]
     batch.patch.clear()
     assert world.check(state="state").status == "CRITICAL"
 
@@ -147,6 +147,9 @@ def test_an_azure_listing_under_value(world):
     [
         ("azure_openai", "AZURE_OPENAI_ENDPOINT", "http://127.0.0.1:9/"),
         ("azure_openai", "AZURE_OPENAI_BASE_URL", "http://127.0.0.1:9/openai/v1"),
+        ("xai", "XAI_BASE_URL", "http://127.0.0.1:9"),
+        ("mistral", "MISTRAL_BASE_URL", "http://127.0.0.1:9/v1/"),
+        ("gemini", "GEMINI_BASE_URL", "http://127.0.0.1:9/v1beta"),
         ("groq", "GROQ_BASE_URL", "http://127.0.0.1:9"),
         ("together", "TOGETHER_BASE_URL", "http://127.0.0.1:9"),
     ],
@@ -154,7 +157,8 @@ def test_an_azure_listing_under_value(world):
 def test_an_address_is_taken_as_the_vendor_shows_it(provider, variable, given):
     environment = {f"{provider.upper()}_API_KEY": "key", variable: given}
     (account,) = settings.load(None, environment).open_accounts(environment)
-    assert account.base_url == "http://127.0.0.1:9" + ("/v1" if provider == "together" else "/openai/v1")
+    paths = {"together": "/v1", "xai": "/v1", "mistral": "", "gemini": ""}
+    assert account.base_url == "http://127.0.0.1:9" + paths.get(provider, "/openai/v1")
 
 
 @pytest.mark.parametrize(("name", "complaint"), [("Azure", "mean 'azure_openai'"), ("azure_openai", "`base_url`")])

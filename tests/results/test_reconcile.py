@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from batch_sentinel.errors import UsageError
-from batch_sentinel.lines import anthropic, openai
+from batch_sentinel.lines import anthropic, gemini, openai
 from batch_sentinel.lines.format import ACCEPTABLE, Outcome
 from batch_sentinel.results.reconcile import recognise
 from batch_sentinel.results.summary import Summary
@@ -96,12 +96,13 @@ def test_r6_lines_are_joined_by_id_and_strays_match_nothing(desk):
     lines = [answer("c"), answer(None), answer("a"), answer("z"), {}, b"[1]\n", b'{"custom_id": "b", "resp']
     summary = desk.reconcile(requests("abc"), lines)
     assert counts(summary) == {"usable": 2, "missing": 1, "unknown_id": 3, "unreadable": 2}
-    assert (desk.ids("usable"), desk.ids("retry"), len(desk.lines("rejected"))) == (["c", "a"], ["b"], 6)
+    assert (desk.ids("usable"), desk.ids("retry"), len(desk.lines("rejected"))) == (["c", "a"], [], 6)
+    assert summary.held_back == 1
 
 
 def test_a_line_with_an_id_and_an_unknown_shape_fails_its_request(desk):
-    summary = desk.reconcile(requests("a"), [result({"choices": "Hi"})])
-    assert (counts(summary), summary.errors[0].code) == ({"errored": 1}, "unknown_shape")
+    summary = desk.reconcile(requests("ab"), [result({"choices": "Hi"}), answer("b")])
+    assert (counts(summary), summary.errors[0].code) == ({"errored": 1, "usable": 1}, "unknown_shape")
 
 
 def test_v5_lines_with_status_zero_are_errored_and_retried(desk):
@@ -234,3 +235,10 @@ def test_lines_of_no_provider_or_of_two_are_refused(desk):
 def test_the_schema_library_is_not_loaded_until_needed():
     imports = "import sys, batch_sentinel.lines.openai, batch_sentinel.lines.anthropic"
     assert subprocess.call([sys.executable, "-c", f"{imports}; sys.exit('jsonschema_rs' in sys.modules)"]) == 0
+
+
+def test_a_gemini_vector_of_an_odd_dimension_is_off_schema(desk):
+    sizes = {"a": 8, "b": 2, "c": 8}
+    sent = [{"key": key, "request": {"content": {"parts": [{"text": "Hi"}]}}} for key in sizes]
+    lines = [{"key": key, "response": {"embedding": {"values": [0.1] * size}}} for key, size in sizes.items()]
+    assert desk.reconcile(sent, lines, line_format=gemini.FORMAT).examples == {"off_schema": ["b"]}

@@ -69,6 +69,10 @@ def test_the_request_file_of_another_batch_is_pointed_out(world):
     batch = world.openai.add()
     Path("requests.jsonl").write_bytes(batch.request_lines().replace(b'"request-', b'"other-'))
     verdict = world.verify(batch, requests="requests.jsonl")
+    assert verdict.verdict == "UNVERIFIABLE"
+    assert "check that any request file is this batch's" in verdict.next_step
+    Path("requests.jsonl").write_bytes(batch.request_lines().replace(b'"request-', b'"other-', 9))
+    verdict = world.verify(batch, requests="requests.jsonl")
     assert verdict.verdict == "FAILED"
     assert "Check that the request file is this batch's" in verdict.next_step
 

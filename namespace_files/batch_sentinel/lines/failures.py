@@ -39,6 +39,12 @@ _REMEDY_BY_CODE = (
 )
 # A gateway such as OGX passes on the status of the server behind it in the words of that server's SDK.
 _WRAPPED_STATUS = re.compile(r"Error code: (\d{3})\b")
+# The HTTP status of each gRPC code.
+_GRPC_STATUS = {3: 400, 4: 504, 5: 404, 7: 403, 8: 429, 9: 400, 11: 400, 12: 400, 13: 500, 14: 503, 16: 401}
+
+
+def status_of_grpc(code: int) -> int | None:
+    return _GRPC_STATUS.get(code, code if code >= 400 else None)
 
 
 @lru_cache(maxsize=256)

@@ -47,6 +47,7 @@ class Expectation(Struct, frozen=True, gc=False):
     checkable: bool = True
     vectors: int | None = None
     dimension: int | None = None
+    other_answers: bool = False  # the request names no endpoint, so it need not be for vectors
 
 
 PLAIN = Expectation()

@@ -8,7 +8,7 @@ from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
 
 from batch_sentinel.lines.decoding import ABSENT, ANY_JSON, decode
-from batch_sentinel.lines.failures import failure
+from batch_sentinel.lines.failures import failure, status_of_grpc
 from batch_sentinel.lines.flaws import EMPTY, REFUSED, TRUNCATED, off_schema, unknown_ending, worst
 from batch_sentinel.lines.format import PLAIN, UNKNOWN_SHAPE, Expectation, Flaw, LineFormat, Reading
 from batch_sentinel.lines.schemas import check_text, check_tool_call, expecting, member
@@ -21,8 +21,6 @@ _FINISH_REASONS: dict[str | None, Flaw | None] = {
     "MALFORMED_FUNCTION_CALL": off_schema("malformed_function_call", "The model's function call is not valid."),
     **{prefix + reason: REFUSED for reason in _FILTERS for prefix in ("", "IMAGE_")},
 }
-# An error's code is gRPC's. Each has an HTTP status, which tells whether to retry.
-_HTTP_STATUS = {3: 400, 4: 504, 5: 404, 7: 403, 8: 429, 9: 400, 11: 400, 13: 500, 14: 503, 16: 401}
 
 
 class _Parameters(Struct, gc=False):
@@ -31,6 +29,7 @@ class _Parameters(Struct, gc=False):
     camel_config: Raw = field(default=ABSENT, name="generationConfig")
     generation_config: Raw = ABSENT
     tools: Raw = ABSENT
+    content: Raw = ABSENT  # to embed; a prompt is `contents`
     camel_dimension: int | None = field(default=None, name="outputDimensionality")
     output_dimensionality: int | None = None
 
@@ -96,6 +95,7 @@ class _Line(Struct, gc=False):
     status: _Status | str | None = None  # where some clients have found the error
 
 
+_ONE_VECTOR = Expectation(vectors=1)
 _decode_request = Decoder(_Request).decode
 _decode_result = Decoder(_Line).decode
 
@@ -109,6 +109,8 @@ def _read_request(line: bytes) -> tuple[str, Expectation]:
     given = request.request
     if dimension := given.camel_dimension or given.output_dimensionality:
         return request.key, Expectation(vectors=1, dimension=dimension)
+    if given.content:
+        return request.key, _ONE_VECTOR
     return request.key, _expectation(bytes(given.camel_config or given.generation_config), bytes(given.tools))
 
 
@@ -159,26 +161,27 @@ def _read_result(text: bytes, expectations: Mapping[str, Expectation]) -> Readin
         return Reading(line.key, _failure(error))
     if line.response is None:
         return Reading(line.key, UNKNOWN_SHAPE)
-    flaw, usage = (
-        _judge(line.response, expectations.get(line.key or "", PLAIN)),
-        line.response.usage_metadata or _Usage(),
-    )
+    expected, usage = expectations.get(line.key or "", PLAIN), line.response.usage_metadata or _Usage()
+    judged = _judge(line.response, expected)
     return Reading(
-        line.key, flaw, True, usage.prompt_token_count, usage.candidates_token_count + usage.thoughts_token_count
+        line.key,
+        judged if isinstance(judged, Flaw) else None,
+        True,
+        usage.prompt_token_count,
+        usage.candidates_token_count + usage.thoughts_token_count,
+        ("", judged) if isinstance(judged, int) and expected is _ONE_VECTOR else None,  # a batch has one model
     )
 
 
 def _failure(error: _Status | str) -> Flaw:
     if isinstance(error, str):
         return failure(None, error)
-    status = _HTTP_STATUS.get(error.code, error.code if error.code >= 400 else None)
-    return failure(error.status, error.message, status)
+    return failure(error.status, error.message, status_of_grpc(error.code))
 
 
-def _judge(response: _Response, expected: Expectation) -> Flaw | None:
+def _judge(response: _Response, expected: Expectation) -> Flaw | int | None:
     if response.embedding:
-        judged = judge_vectors([response.embedding.values], expected)
-        return judged if isinstance(judged, Flaw) else None
+        return judge_vectors([response.embedding.values], expected)
     if not response.candidates:
         return REFUSED if response.prompt_feedback and response.prompt_feedback.block_reason else EMPTY
     return worst(_judge_candidate(candidate, expected) for candidate in response.candidates)

@@ -23,6 +23,8 @@ class _Parameters(Struct, gc=False):
     tool_choice: Raw = ABSENT
     input: Raw = ABSENT
     dimensions: Raw = ABSENT
+    output_dimension: Raw = ABSENT  # Mistral
+    output_dtype: Raw = ABSENT
 
 
 class _Request(Struct, gc=False):
@@ -71,6 +73,10 @@ def _read_request(line: bytes) -> tuple[str, Expectation]:
         return request.custom_id, _expectation(
             *map(bytes, (body.response_format, body.text, body.tools, body.tool_choice))
         )
+    if body.input and not request.url:
+        packed = b"binary" in bytes(body.output_dtype)  # eight dimensions to a number
+        dimension = ABSENT if packed else body.dimensions or body.output_dimension
+        return request.custom_id, expecting_vectors(body.input, dimension, other_answers=True)
     return request.custom_id, PLAIN
 
 
@@ -98,12 +104,19 @@ def _read_result(line: bytes, expectations: Mapping[str, Expectation]) -> Readin
     if response is None:
         return Reading(request_id, UNKNOWN_SHAPE if result.error is None else error_flaw(result.error, None))
     body = response.body
-    if response.status_code != 200 or result.error is not None:
+    if (response.status_code != 200 and not _answers_without_status(response)) or result.error is not None:
         status = None if response.status_code is None else int(response.status_code)
         return Reading(request_id, error_flaw(result.error or _error_in(body) or _bare_error(line), status))
     if not isinstance(body, Body):
         body = decode(_BODY, body or "{}")
     return read_body(request_id, body, expectations.get(request_id or "", PLAIN))
+
+
+def _answers_without_status(response: _Response) -> bool:
+    if response.status_code is not None or not response.body:
+        return False
+    body = response.body if isinstance(response.body, Body) else decode(_BODY, response.body)
+    return not body.error and any((body.choices, body.output, body.data, body.results, body.pages, body.text))
 
 
 def _error_in(body: Body | str | None) -> Error | str | None:

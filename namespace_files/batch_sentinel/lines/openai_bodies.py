@@ -135,7 +135,7 @@ def read_body(request_id: str | None, body: Body, expected: Expectation) -> Read
             reading.flaw = _judge_choice(choices[0], expected)
         else:
             reading.flaw = worst([_judge_choice(choice, expected) for choice in choices])
-    elif expected.vectors or (body.data and body.data[0].embedding):
+    elif (expected.vectors and not expected.other_answers) or (body.data and body.data[0].embedding):
         judged = _judge_embeddings(body.data or [], expected)
         if isinstance(judged, Flaw):
             reading.flaw = judged

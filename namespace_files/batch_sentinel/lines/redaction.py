@@ -14,20 +14,25 @@ _ANNOUNCED = r"|(?i:(?<=prompt:)|(?<=content:)|(?<=input:)|(?<=text:))"
 _QUOTATION = re.compile(
     _NAME + _ANNOUNCED + r"""|\B'|'\B|["`{\u2018\u201c\u00ab]|(?<!\w)\[|\b(?:https?://|data:|input_value=)"""
 )
+_QUOTATION_OF_WORDS = re.compile(r"""(?P<word>\B(?P<mark>['"`])[\w./-]{1,32}(?P=mark)\B)|""" + _QUOTATION.pattern)
 # Gateways wrap the real error in a printed dict.
 _INNER_MESSAGE = re.compile(r"""\{(['"])error\1: \{\1message\1: ['"]""")
 _SHORTEST_ECHO = 16
 
 
 def without_quotations(message: str) -> str:
-    message = _INNER_MESSAGE.sub("", one_line(message), count=1)
-    quotation = next((match for match in _QUOTATION.finditer(message) if not match["name"]), None)
-    return message[: quotation.start()] + "…" if quotation else message
+    return _cut(message, _QUOTATION)
 
 
 def without_lines(message: str) -> str:
-    """A message about a whole file, up to where it quotes a line of it."""
-    return re.sub(r"""[{\[]\s*\\?["'].*""", "…", one_line(message))
+    """Of a message about a whole file. One quoted word stays: an id or a member is all that points to the line."""
+    return _cut(message, _QUOTATION_OF_WORDS)
+
+
+def _cut(message: str, quotations: re.Pattern[str]) -> str:
+    message = _INNER_MESSAGE.sub("", one_line(message), count=1)
+    quotation = next((match for match in quotations.finditer(message) if match.lastgroup is None), None)
+    return message[: quotation.start()] + "…" if quotation else message
 
 
 def without_echo(message: str, request_line: bytes) -> str:

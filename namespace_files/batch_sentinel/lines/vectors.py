@@ -39,17 +39,19 @@ def condensed(line: bytes) -> bytes:
     return b"".join([*parts, line[done:]])
 
 
-def expecting_vectors(inputs: Raw, dimension: Raw) -> Expectation:
+def expecting_vectors(inputs: Raw, dimension: Raw, *, other_answers: bool = False) -> Expectation:
     text = bytes(inputs)
     texts = decode(ANY_JSON, text) if text.startswith(b"[") else []
     # A flat list of numbers is one input, in tokens.
     several = texts and not isinstance(texts[0], int)
-    return _expectation(len(texts) if several else 1, bytes(dimension))
+    return _expectation(len(texts) if several else 1, bytes(dimension), other_answers)
 
 
 @lru_cache(maxsize=256)
-def _expectation(vectors: int, dimension: bytes) -> Expectation:
-    return Expectation(vectors=vectors, dimension=int(dimension) if dimension.isdigit() else None)
+def _expectation(vectors: int, dimension: bytes, other_answers: bool) -> Expectation:
+    return Expectation(
+        vectors=vectors, dimension=int(dimension) if dimension.isdigit() else None, other_answers=other_answers
+    )
 
 
 def judge_vectors(vectors: Sequence[Raw], expected: Expectation) -> Flaw | int:

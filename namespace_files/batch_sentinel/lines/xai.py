@@ -3,21 +3,24 @@
 from collections.abc import Mapping
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 from msgspec.json import Decoder
 
 from batch_sentinel.lines import openai
-from batch_sentinel.lines.decoding import ABSENT
+from batch_sentinel.lines.failures import status_of_grpc
 from batch_sentinel.lines.flaws import EMPTY
-from batch_sentinel.lines.format import PLAIN, UNKNOWN_SHAPE, Expectation, LineFormat, Reading
+from batch_sentinel.lines.format import PLAIN, UNKNOWN_SHAPE, Expectation, Flaw, LineFormat, Reading
 from batch_sentinel.lines.openai_bodies import Body, Error, error_flaw, read_body
+
+_MEDIA = ("url", "b64_json", "base64")
+_AROUND_MEDIA = ("data", "images", "image", "video")
 
 
 class _Response(Struct, gc=False):
     chat_get_completion: Body | None = None
     responses: Body | None = None
-    image_generation: Raw = ABSENT
-    video_generation: Raw = ABSENT
+    image_generation: dict[str, Any] | None = None
+    video_generation: dict[str, Any] | None = None
 
 
 class _Outcome(Struct, gc=False):
@@ -43,12 +46,31 @@ def _read_result(line: bytes, expectations: Mapping[str, Expectation]) -> Readin
     request_id, outcome = result.batch_request_id, result.batch_result or _Outcome()
     error, response = outcome.error or result.error_message, outcome.response
     if error or response is None:
-        return Reading(request_id, error_flaw(error, None))
+        return Reading(request_id, error_flaw(error, _status(error)) if error or request_id else UNKNOWN_SHAPE)
     if body := response.chat_get_completion or response.responses:
         return read_body(request_id, body, expectations.get(request_id or "", PLAIN))
-    if media := response.image_generation or response.video_generation:
-        return Reading(request_id, None if len(media) > len(b"null") else EMPTY, True)
-    return Reading(request_id, UNKNOWN_SHAPE, True)
+    media = response.video_generation if response.image_generation is None else response.image_generation
+    return Reading(request_id, UNKNOWN_SHAPE if media is None else _judge_media(media), True)
+
+
+def _status(error: Error | str | None) -> int | None:
+    """An error has gRPC's code, or only gRPC's words for it."""
+    if isinstance(error, Error) and isinstance(error.code, int):
+        return status_of_grpc(error.code)
+    words = f"{error.code} {error.message}" if isinstance(error, Error) else error or ""
+    return 400 if "invalid argument" in words.lower() else None
+
+
+def _judge_media(media: Any) -> Flaw | None:
+    if not media:
+        return EMPTY
+    if isinstance(media, list):
+        return next(filter(None, map(_judge_media, media)), None)
+    if not isinstance(media, dict) or media.keys().isdisjoint((*_MEDIA, *_AROUND_MEDIA)):
+        return UNKNOWN_SHAPE
+    if any(map(media.get, _MEDIA)):
+        return None
+    return _judge_media(next(filter(None, map(media.get, _AROUND_MEDIA)), None))
 
 
 FORMAT = LineFormat(

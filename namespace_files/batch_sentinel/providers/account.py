@@ -18,6 +18,8 @@ class Account:
     sends_events: bool = False
 
     def connect(self, clock: Clock, *, deadline: float | None = None) -> Connection:
+        if not self.base_url:
+            raise ProviderError(Failure.KEY_MISSING, f"{self.secret_name} is set, and its endpoint is not")
         if not self.key:
             raise ProviderError(Failure.KEY_MISSING, f"{self.secret_name} is empty or not set")
         # An HTTP library would refuse such a header, and quote it in its error.
@@ -32,10 +34,14 @@ class Account:
     def fix_for(self, failure: Failure) -> str:
         """What to do about a failed look at this account."""
         title = self.provider.title
+        if not self.base_url:
+            return f"Set {self.provider.base_url_variables[-1]}, or unset {self.secret_name}."
         return {
             Failure.KEY_MISSING: f"Set {self.secret_name} to a key of this {title} account.",
             Failure.KEY_REJECTED: f"Put a valid {title} key that may read batches and files into {self.secret_name}.",
-            Failure.NOT_FOUND: f"Check the id, the project or workspace of {self.secret_name}, and the base URL.",
+            Failure.NOT_FOUND: (
+                f"Check the id, the project or workspace of {self.secret_name}, and the base URL, {self.base_url}."
+            ),
             Failure.UNAVAILABLE: f"Check {title}'s status and the network path to {self.base_url}.",
             Failure.UNREADABLE: f"Check that {self.base_url} is the API's base URL, and that no proxy answers for it.",
         }[failure]
@@ -43,9 +49,11 @@ class Account:
 
 def require_a_key(accounts: list[Account]) -> None:
     """One account without its key is a finding among the others. With none, the call itself is wrong."""
-    if not any(account.key for account in accounts):
+    if not any(account.key and account.base_url for account in accounts):
         raise UsageError(
             "\n".join(
-                f"The account {account.name} has no key. {account.fix_for(Failure.KEY_MISSING)}" for account in accounts
+                f"The account {account.name} has no {'endpoint' if account.key else 'key'}. "
+                f"{account.fix_for(Failure.KEY_MISSING)}"
+                for account in accounts
             )
         )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec.structs import replace
 
+from ..times import DAY
 from .base import NEUTRAL_CHANNELS, Page, levels_of, page_by_last_id
 from .batch import Batch
 from .openai import OpenAI
@@ -22,6 +23,7 @@ class AzureOpenAI(OpenAI):
     base_url = ""
     channels: ClassVar = NEUTRAL_CHANNELS
     contracts: ClassVar = levels_of(name)
+    line_format = replace(OpenAI.line_format, name=name)
     shows = frozenset({"model", "metadata"})
     lists_newest_first = False
     may_omit_counts = True
@@ -33,7 +35,7 @@ class AzureOpenAI(OpenAI):
     def api_url(self, given: str) -> str:
         """The portal shows the resource's endpoint, without the API's path."""
         given = given.rstrip("/")
-        return given if given.endswith("/v1") else f"{given.removesuffix('/openai')}/openai/v1"
+        return given if not given or given.endswith("/v1") else f"{given.removesuffix('/openai')}/openai/v1"
 
     def headers(self, key: str) -> dict[str, str]:
         return {"api-key": key}
@@ -58,6 +60,7 @@ class AzureOpenAI(OpenAI):
         return replace(
             batch,
             expires=False,
+            longest_run=7 * DAY,
             endpoint=None,  # The input lines pick the API, whatever the batch says.
             failed=0 if batch.failed is None and batch.unanswered == 0 else batch.failed,
             results_elsewhere="Blob Storage" if in_blobs else None,

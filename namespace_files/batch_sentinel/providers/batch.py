@@ -66,14 +66,17 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
     state: State
     status: str  # The provider's own word for the state.
     created_at: float
+    created_on: str | None = None  # The date, if the provider gives no more. `created_at` is then its last second.
     phase_since: float | None = None
     ended_at: float | None = None
     deadline: float | None = None
     expires: bool = True  # Whether the provider ends the batch at its deadline.
+    longest_run: float = DAY  # Where no deadline ends it.
     total: int | None = None
     succeeded: int | None = None
     failed: int | None = None
     cancelled: int | None = None
+    uncounted: str | None = None  # Why its files gave no total either. Any counts are then of the lines alone.
     endpoint: str | None = None
     model: str | None = None
     metadata: dict[str, str] = {}
@@ -82,6 +85,7 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
     rejected_lines: bool = False  # It ran without some lines of its input, which the counts may leave out.
     sealed: bool = True  # No request can be added to it.
     results_elsewhere: str | None = None  # The storage that holds its results, if the key does not open it.
+    results_until: float | None = None  # When the provider deletes them.
     input_files: tuple[str, ...] = ()
     output_file: str | None = None
     error_file: str | None = None  # The same as the output file where one file holds every outcome.
@@ -92,8 +96,9 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def latest_end(self) -> float:
-        """With no end time, it may have ended as late as its deadline, or else after the usual day."""
-        return max(self.created_at, self.ended_at or self.deadline or self.created_at + DAY)
+        """With no end time, it may have ended as late as the provider lets a batch run."""
+        overrun = 0 if self.deadline and self.expires else self.longest_run
+        return max(self.created_at, self.ended_at or max(self.deadline or 0, self.created_at + overrun))
 
     @property
     def input_file(self) -> str | None:
@@ -121,6 +126,12 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
     def lacks_output(self) -> bool:
         """The counts promise answers, and there is no file to hold them."""
         return self.ended and bool(self.succeeded) and not (self.output_file or self.results_elsewhere)
+
+    @property
+    def never_ran(self) -> bool:
+        """It failed before any request had a result. Unknown counts do not say so."""
+        none_counted = self.succeeded == 0 and not self.failed
+        return self.state is State.FAILED and not self.succeeded and (none_counted or not self.result_files)
 
     @property
     def files_settled(self) -> bool:

@@ -107,7 +107,11 @@ class Gemini(Provider):
     line_format = FORMAT
     shows = frozenset({"model", "metadata"})
     may_omit_counts = True
+    lists_in_brief = True
     returns_input = False
+
+    def api_url(self, given: str) -> str:
+        return given.rstrip("/").removesuffix("/v1beta")
 
     def headers(self, key: str) -> dict[str, str]:
         return {"x-goog-api-key": key}
@@ -177,8 +181,10 @@ def _inline_results(reply: Any) -> list[dict[str, Any]]:
     path = ("inlinedResponses", "inlinedResponses")
     found = member(reply, "metadata", "output", *path) or member(reply, "response", *path)
     items = shaped(found, list[dict[str, Any]], "The member `inlinedResponses`")
-    keys = [member(item, "metadata", "key") for item in items]
-    # Inline requests need no keys. If none has one, the answers can still be judged and counted.
-    if not any(keys):
-        keys = [f"inline-{number}" for number in range(1, len(items) + 1)]
-    return [{"key": key, **item} for key, item in zip(keys, items, strict=True)]
+    return [{"key": _key(item, number), **item} for number, item in enumerate(items, start=1)]
+
+
+def _key(item: dict[str, Any], number: int) -> str:
+    """An inline request needs no key, nor one that is text. Its answer can still be judged and counted."""
+    key = member(item, "metadata", "key")
+    return f"inline-{number}" if key in (None, "") else str(key)

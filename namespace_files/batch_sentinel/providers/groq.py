@@ -30,6 +30,7 @@ class Groq(OpenAI):
     base_url = "https://api.groq.com/openai/v1"
     channels: ClassVar = NEUTRAL_CHANNELS
     contracts: ClassVar = levels_of(name)
+    line_format = replace(OpenAI.line_format, name=name)
     shows = frozenset({"endpoint", "metadata"})
     lists_newest_first = False
 

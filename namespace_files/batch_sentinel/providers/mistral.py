@@ -10,7 +10,7 @@ import msgspec
 
 from ..lines.openai import FORMAT
 from ..text import one_line
-from ..times import epoch_seconds
+from ..times import DAY, epoch_seconds
 from .base import (
     MAX_ERRORS,
     Count,
@@ -72,9 +72,12 @@ class Mistral(Provider):
     title = "Mistral"
     base_url = "https://api.mistral.ai"
     contracts: ClassVar = levels_of(name)
-    line_format = FORMAT
+    line_format = msgspec.structs.replace(FORMAT, name=name)
     shows = frozenset({"endpoint", "model", "metadata"})
     lists_newest_first = True
+
+    def api_url(self, given: str) -> str:
+        return given.rstrip("/").removesuffix("/v1")
 
     def page(self, connection: Connection, cursor: str | None) -> Page:
         # The cursor also counts the jobs so far, since the server may cut a page shorter than was asked.
@@ -99,7 +102,7 @@ class Mistral(Provider):
         job = shaped(readback, _Job, "The batch", strict=False)
         state = _STATES.get(job.status, State.UNKNOWN)
         ended_at = epoch_seconds(readback.get("completed_at")) if state in ENDED else None
-        inline = state in ENDED and job.input_files == [] and job.succeeded_requests
+        inline = state in ENDED and job.input_files == [] and (job.succeeded_requests or job.failed_requests)
         return Batch(
             id=checked_id(job.id),
             state=state,
@@ -107,6 +110,7 @@ class Mistral(Provider):
             created_at=creation_time(job.created_at),
             phase_since=epoch_seconds(readback.get("started_at")) if state is State.RUNNING else ended_at,
             ended_at=ended_at,
+            longest_run=7 * DAY,
             total=job.total_requests,
             succeeded=job.succeeded_requests,
             failed=job.failed_requests,

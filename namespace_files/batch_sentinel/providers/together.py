@@ -10,7 +10,7 @@ import msgspec
 
 from ..lines.openai import FORMAT
 from ..text import one_line
-from ..times import epoch_seconds
+from ..times import DAY, epoch_seconds
 from .base import (
     Page,
     Provider,
@@ -58,7 +58,7 @@ class Together(Provider):
     title = "Together"
     base_url = "https://api.together.ai/v1"
     contracts: ClassVar = levels_of(name)
-    line_format = FORMAT
+    line_format = msgspec.structs.replace(FORMAT, name=name)
     shows = frozenset({"endpoint", "model"})
     may_omit_counts = True
 
@@ -85,6 +85,7 @@ class Together(Provider):
             ended_at=ended_at,
             deadline=epoch_seconds(job.job_deadline),
             expires=False,  # A large job can run on for days.
+            longest_run=3 * DAY,
             endpoint=shown_endpoint(job.endpoint),
             model=shown(job.model_id),
             errors=(BatchError(None, one_line(job.error)),) if job.error else (),

@@ -23,6 +23,7 @@ from .base import (
     shown_files,
     shown_metadata,
     unreadable,
+    with_path_of,
 )
 from .batch import ENDED, Batch, BatchError, State
 
@@ -60,6 +61,7 @@ class _Batch(msgspec.Struct):
     batch_id: str
     create_time: Any
     name: Any = None
+    expire_time: Any = None
     cancel_time: Any = None
     cancel_by_xai_message: Any = None
     input_file_id: str | None = None
@@ -77,6 +79,9 @@ class XAI(Provider):
     shows = frozenset({"metadata"})
     returns_input = False
 
+    def api_url(self, given: str) -> str:
+        return with_path_of(self.base_url, given)
+
     def page(self, connection: Connection, cursor: str | None) -> Page:
         reply = connection.get_json("/batches", {"limit": 100, "pagination_token": cursor})
         listing = shaped(reply, _Listing, "The list of batches")
@@ -91,7 +96,6 @@ class XAI(Provider):
         wire = shaped(readback, _Batch, "The batch", strict=False)
         state, batch_id = _state(wire), checked_id(wire.batch_id)
         created_at = creation_time(wire.create_time) + _rest_of_day(wire.create_time)
-        cancelled_at = epoch_seconds(wire.cancel_time)
         counters = wire.state if wire.state and wire.state.num_requests else None
         results = batch_id if counters and state in ENDED else None
         return Batch(
@@ -99,8 +103,10 @@ class XAI(Provider):
             state=state,
             status=_STATUS[state],
             created_at=created_at,
+            created_on=wire.create_time if _rest_of_day(wire.create_time) else None,
             phase_since=created_at if state is State.VALIDATING else None,
-            ended_at=cancelled_at and cancelled_at + _rest_of_day(wire.cancel_time),
+            ended_at=_latest(wire.cancel_time),
+            longest_run=7 * DAY,
             total=counters.num_requests if counters else None,
             succeeded=counters.num_success if counters else None,
             failed=counters.num_error if counters else None,
@@ -108,6 +114,7 @@ class XAI(Provider):
             metadata=shown_metadata(wire.name and {"name": wire.name}),
             errors=(BatchError(None, one_line(wire.cancel_by_xai_message)),) if state is State.FAILED else (),
             sealed=bool(wire.input_file_id) or state in (State.FAILED, State.CANCELLED),
+            results_until=_latest(wire.expire_time),
             input_files=shown_files(wire.input_file_id),
             output_file=results,
             error_file=results,
@@ -145,6 +152,11 @@ def _state(wire: _Batch) -> State:
     uncounted = counters.num_requests - counters.num_success - counters.num_error - counters.num_cancelled
     pending = uncounted if counters.num_pending is None else counters.num_pending
     return State.RUNNING if pending > 0 else State.COMPLETED
+
+
+def _latest(time: object) -> float | None:
+    seconds = epoch_seconds(time)
+    return seconds and seconds + _rest_of_day(time)
 
 
 def _rest_of_day(time: object) -> int:

@@ -9,20 +9,24 @@ from pathlib import Path
 
 import msgspec
 
+from .. import advice
 from ..errors import Failure, ProviderError, UsageError
-from ..lines.format import Outcome
-from ..providers.base import Provider
+from ..lines.failures import failure
+from ..lines.format import Flaw, Outcome
+from ..providers.base import MAX_ERRORS, Provider
 from ..providers.batch import Batch, State
 from ..providers.files import Downloaded, download
 from ..providers.http import Connection
 from ..providers.retries import TransientError, with_retries
-from .errors import UnreadableResults
+from ..times import iso
+from .errors import NotCollected, UnreadableResults
 from .progress import Progress, no_progress, while_reconciling
 from .reconcile import reconcile
 from .requests import check_requests
 from .summary import Summary
 
 _UNRUN = {State.EXPIRED: Outcome.EXPIRED, State.CANCELLED: Outcome.CANCELLED}
+_NEVER_RAN = "The batch failed as a whole, so no request ran"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,14 +40,14 @@ class Collector:
     def collect(self, provider: Provider, connection: Connection, batch: Batch, accept: Collection[str]) -> Summary:
         """Raises ProviderError unless every file was read in full, and then leaves `out` as it was."""
         if problem := _nothing_to_collect(batch):
-            raise ProviderError(Failure.UNREADABLE, problem)
+            raise NotCollected(problem, advice.next_step(batch))
         try:
             # Beside the results, since the system's temporary folder is often memory.
             if self.out:
                 self.out.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(prefix=".download-", dir=self.out) as scratch:
                 fetch = partial(self._fetch, provider, connection, Path(scratch))
-                results = _whole_results(fetch, connection, batch)
+                results = _results(fetch, connection, batch)
                 requests = self.requests or _providers_copy(fetch, provider, batch)
                 summary = self._reconcile(provider, batch, results, requests, accept)
                 return msgspec.json.decode(connection.masked(msgspec.json.encode(summary)), type=Summary)
@@ -63,8 +67,8 @@ class Collector:
         self, provider: Provider, batch: Batch, results: list[Path], requests: Path | None, accept: Collection[str]
     ) -> Summary:
         if requests is None and not batch.total:
-            raise ProviderError(
-                Failure.UNREADABLE, "The provider gives neither the requests nor their number. Give the request file"
+            raise NotCollected(
+                "The provider gives neither the requests nor their number", "Give the request file, with --requests."
             )
         try:
             return reconcile(
@@ -76,10 +80,12 @@ class Collector:
                 total=batch.total,
                 accept=[Outcome(name) for name in accept],
                 unrun=_UNRUN.get(batch.state, Outcome.MISSING),
+                turned_down=_turned_down(batch),
                 progress=while_reconciling(self.progress, [*results, requests]),
             )
         except UnreadableResults as error:
-            raise ProviderError(Failure.UNREADABLE, _without_folder(error, results[0])) from error
+            next_step = "Look at the batch's results, and check that any request file is this batch's, with its ids."
+            raise NotCollected(_without_folder(error, results[0]), next_step) from error
 
 
 Fetch = Callable[[str, str], tuple[Path, Downloaded]]
@@ -96,13 +102,38 @@ def _nothing_to_collect(batch: Batch) -> str | None:
         return f"The results are in {batch.results_elsewhere}. Download them, and use `batch-sentinel reconcile`"
     if batch.lacks_output:
         return "The provider counts answers, and names no file that holds them"
-    if batch.state is State.FAILED and not batch.succeeded:
-        return "The batch failed as a whole, so no request ran"
+    if batch.never_ran:
+        return _NEVER_RAN
     if batch.total == 0:
         return "The batch has no requests"
     if batch.state is State.COMPLETED and not batch.result_files:
         return "The provider names no result file"
     return None
+
+
+def _turned_down(batch: Batch) -> dict[int | None, Flaw]:
+    errors = batch.errors if batch.rejected_lines else ()
+    flaws = {error.line: failure(error.code or "line_rejected", error.message, 400) for error in errors}
+    if len(errors) >= MAX_ERRORS:
+        flaws.setdefault(None, failure("line_rejected", "More lines may have been turned down than are shown.", 400))
+    return flaws
+
+
+def _results(fetch: Fetch, connection: Connection, batch: Batch) -> list[Path]:
+    try:
+        results = _whole_results(fetch, connection, batch)
+    except ProviderError as error:
+        if error.failure is Failure.KEY_REJECTED or connection.clock.now() < (batch.results_until or float("inf")):
+            raise
+        raise NotCollected(
+            f"The provider kept the results until {iso(batch.results_until or 0)}. {error}",
+            "Use a copy that was collected earlier. Without one, the requests have to be submitted again.",
+            Failure.NOT_FOUND,
+        ) from error
+    # Some servers name the files of every batch, empty or not.
+    if batch.state is State.FAILED and not any(path.stat().st_size for path in results):
+        raise NotCollected(_NEVER_RAN, advice.SUBMIT_AGAIN)
+    return results
 
 
 def _whole_results(fetch: Fetch, connection: Connection, batch: Batch) -> list[Path]:
@@ -139,7 +170,8 @@ def _providers_copy(fetch: Fetch, provider: Provider, batch: Batch) -> Path | No
     try:
         check_requests(provider.line_format, path)
     except UsageError as error:
-        raise ProviderError(Failure.UNREADABLE, f"The provider's {_without_folder(error, path)}") from error
+        next_step = "Give a copy of the request file in which each line is whole and has its id, with --requests."
+        raise NotCollected(f"The provider's {_without_folder(error, path)}", next_step) from error
     return path
 
 

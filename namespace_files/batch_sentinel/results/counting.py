@@ -1,56 +1,86 @@
-"""Counts a batch's requests from its files, for a provider that does not. Nothing is kept of the lines."""
+"""Counts a batch's requests from its files, for a provider that does not. Only the ids of the lines are kept."""
 
-from collections import Counter
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 from ..errors import Failure, ProviderError
-from ..lines.decoding import UNDECODABLE
-from ..lines.format import MAX_LINE_BYTES
+from ..lines.decoding import ANY_JSON, UNDECODABLE, decode
+from ..lines.format import MAX_LINE_BYTES, LineFormat
+from ..lines.schemas import member
 from ..providers.base import Provider
 from ..providers.batch import Batch
 from ..providers.http import Connection
 from ..providers.retries import TransientError, with_retries
 
+# A line's id and whether it is a success, or None for a line that is not JSON.
+Mark = tuple[str | None, bool] | None
 
-def count_requests(provider: Provider, connection: Connection, batch: Batch) -> tuple[int, int, int]:
-    """In all, succeeded and failed. Raises ProviderError unless each result file was read in full."""
 
-    def succeeded(line: bytes) -> bool | None:
+class Counts(NamedTuple):
+    total: int
+    succeeded: int
+    failed: int
+    # Why the total is only that of the result lines, which cannot show a request that has none.
+    doubt: str | None = None
+
+
+def count_requests(provider: Provider, connection: Connection, batch: Batch) -> Counts:
+    """Raises ProviderError unless each result file was read in full."""
+    result, request = partial(_result, provider.line_format), partial(_request, provider.line_format)
+
+    def read(files: tuple[str, ...], sort: Callable[[bytes], Mark]) -> list[tuple[str | None, bool]]:
+        def attempt() -> list[Mark]:
+            return [mark for file in files for mark in _marks(provider, connection, file, sort)]
+
+        return [mark or (None, False) for mark in with_retries(attempt, connection.clock)]
+
+    results, sent, doubt = read(batch.result_files, result), [], "It gives no copy of the input to count them in"
+    if not batch.total and provider.returns_input:
         try:
-            return provider.line_format.read_result(line, {}).succeeded
-        except UNDECODABLE:
-            reading = provider.line_format.salvage(line, {})
-            return reading.succeeded if reading else None
-
-    def tally(file: str, sort: Callable[[bytes], bool | None]) -> Counter[bool | None]:
-        return with_retries(lambda: _tally(provider, connection, file, sort), connection.clock)
-
-    results = sum((tally(file, succeeded) for file in batch.result_files), Counter[bool | None]())
-    submitted = batch.total or 0
-    if not submitted and provider.returns_input:
-        # Only the input shows the requests that have no line at all.
-        try:
-            submitted = sum(tally(file, bool).total() for file in batch.input_files)
+            sent = [request_id for request_id, _ in read(batch.input_files, request)]
         except ProviderError as error:
-            if error.failure not in (Failure.NOT_FOUND, Failure.KEY_REJECTED):
-                raise
-    return max(submitted, results.total()), results[True], results.total() - results[True]
+            doubt = f"Its input file could not be read. {error}"
+    answered = {request_id for request_id, success in results if success and request_id is not None}
+    if any(sent):
+        answered.intersection_update(sent)
+    failures = [request_id for request_id, success in results if not success and request_id not in answered]
+    failed = len(set(failures) - {None}) + failures.count(None)
+    if total := batch.total or len(sent):
+        succeeded = min(len(answered), total)
+        return Counts(total, succeeded, min(failed, total - succeeded))
+    return Counts(len(answered) + failed, len(answered), failed, doubt)
 
 
-def _tally(
-    provider: Provider, connection: Connection, file: str, sort: Callable[[bytes], bool | None]
-) -> Counter[bool | None]:
-    """`sort` gives None for a line that is not JSON."""
-    found, rest = Counter[bool | None](), bytearray()
+def _result(line_format: LineFormat, line: bytes) -> Mark:
+    try:
+        reading = line_format.read_result(line, {})
+    except UNDECODABLE:
+        salvaged = line_format.salvage(line, {})
+        return (salvaged.id, salvaged.succeeded) if salvaged else None
+    return reading.id, reading.succeeded
+
+
+def _request(line_format: LineFormat, line: bytes) -> Mark:
+    try:
+        named = member(decode(ANY_JSON, line), line_format.id_member)
+    except UNDECODABLE:
+        return None
+    return named if isinstance(named, str) else None, False
+
+
+def _marks(provider: Provider, connection: Connection, file: str, sort: Callable[[bytes], Mark]) -> list[Mark]:
+    found: list[Mark] = []
+    rest = bytearray()
     for chunk in provider.read_file(connection, file):
         rest += chunk
         if b"\n" in chunk:
             *lines, rest = rest.split(b"\n")
-            found.update(sort(bytes(line)) for line in lines if line.strip())
+            found += (sort(bytes(line)) for line in lines if line.strip())
         elif len(rest) > MAX_LINE_BYTES:
             raise ProviderError(Failure.UNREADABLE, f"A line is longer than the limit of {MAX_LINE_BYTES:,} bytes")
     if rest.strip():
         if (last := sort(bytes(rest))) is None:
             raise TransientError(Failure.UNAVAILABLE, "The download ended in the middle of a line")
-        found[last] += 1
+        found.append(last)
     return found

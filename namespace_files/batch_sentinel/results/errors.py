@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from batch_sentinel.errors import BatchSentinelError
+from batch_sentinel.errors import BatchSentinelError, Failure, ProviderError
 from batch_sentinel.lines.decoding import UNDECODABLE
 from batch_sentinel.lines.format import UNKNOWN_SHAPE, Flaw, LineFormat, Outcome, Reading
 
@@ -16,6 +16,14 @@ _NUMBERED_WORD = re.compile(r"\w*\d\w*")
 
 class UnreadableResults(BatchSentinelError):  # noqa: N818
     """A result file could not be read in full, so nothing is known about the requests."""
+
+
+class NotCollected(ProviderError):  # noqa: N818
+    """The account can be read and the batch is what stands in the way, so this brings its own next step."""
+
+    def __init__(self, cause: str, next_step: str, failure: Failure = Failure.UNREADABLE) -> None:
+        super().__init__(failure, f"{cause}. {next_step.rstrip('.')}")
+        self.cause, self.next_step = cause, next_step
 
 
 class ErrorTally(Struct, frozen=True):

@@ -1,17 +1,19 @@
 """One pass over the result lines, which gives each request its outcome."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from msgspec import Struct
 from msgspec.json import encode
 
 from batch_sentinel.lines.decoding import UNDECODABLE
-from batch_sentinel.lines.format import Flaw, LineFormat, Outcome, Reading
+from batch_sentinel.lines.format import UNKNOWN_SHAPE, Flaw, LineFormat, Outcome, Reading
 from batch_sentinel.lines.vectors import WRONG_DIMENSION
 from batch_sentinel.results.errors import ErrorCounter
 from batch_sentinel.results.requests import Requests
 from batch_sentinel.results.summary import MAX_EXAMPLES, UNKNOWN_ID, UNREADABLE
+
+NO_ID = ""  # stands for the request of an error that names none
 
 
 class Hindsight(Struct, frozen=True):
@@ -30,6 +32,10 @@ class Ledger:
         self.errors = ErrorCounter()
         self.retry = set(hindsight.duplicates)  # until one of their lines says otherwise
         self.succeeded_lines = self.input_tokens = self.output_tokens = 0
+        self.held_back: list[str] = []
+        # A line that fits no request may be the answer to one that seems to have none, or its lasting error.
+        self.in_doubt = False
+        self._loose_answers = self._joined = False
 
         self._format, self._requests, self._accept, self._known = line_format, requests, accept, hindsight
         self._expectations = requests.expectations if requests else {}
@@ -69,18 +75,34 @@ class Ledger:
             else:
                 usable.append(line)
         self.counts[Outcome.USABLE] += plain
+        self._joined |= plain > 0
         self.succeeded_lines += succeeded
         self.input_tokens += input_tokens
         self.output_tokens += output_tokens
         return usable, rejected
 
-    def close(self, unrun: Outcome) -> Iterator[bytes]:
+    @property
+    def fits_nothing(self) -> bool:
+        """There may be answers, and not one line is a result of a request."""
+        return self._loose_answers and not self._joined
+
+    def close(self, unrun: Outcome, turned_down: Mapping[int | None, Flaw]) -> Iterator[bytes]:
         """Give the requests that have no line their outcome, and a line for rejected.jsonl."""
-        for request_id in self._waiting:
-            self.counts[unrun] += 1
-            self.retry.add(request_id)
-            self._note_example(unrun, request_id)
-            yield encode({self._format.id_member: request_id, "outcome": unrun, "reason": "no_result_line"}) + b"\n"
+        for number in turned_down.keys() - self._waiting.values() if turned_down else ():
+            self.in_doubt = True
+            self.errors.add(turned_down[number], NO_ID)
+        for request_id, number in self._waiting.items():
+            remarks = {"outcome": unrun, "reason": "no_result_line"}
+            if flaw := turned_down.get(number):
+                remarks = {"outcome": flaw.outcome, "reason": flaw.code, "detail": flaw.message}
+                self.errors.add(flaw, request_id)
+            elif self.in_doubt:
+                self.held_back.append(request_id)
+            else:
+                self.retry.add(request_id)
+            self.counts[remarks["outcome"]] += 1
+            self._note_example(remarks["outcome"], request_id)
+            yield encode({self._format.id_member: request_id, **remarks}) + b"\n"
 
     def hindsight(self) -> Hindsight:
         usual: dict[str, int] = {}
@@ -93,12 +115,19 @@ class Ledger:
 
     def _enter(self, reading: Reading) -> dict[str, str] | None:
         """Count the line. For one that is rejected, say why."""
-        request_id = reading.id
+        request_id, foreign = reading.id, reading.flaw is UNKNOWN_SHAPE and not reading.succeeded
         if request_id is None or (self._requests and request_id not in self._requests.line_numbers):
             self.counts[UNKNOWN_ID] += 1
             if request_id is not None:
                 self._note_example(UNKNOWN_ID, request_id)
+            if reading.succeeded or foreign:
+                self.in_doubt = self._loose_answers = True
+            elif reading.flaw and not request_id:
+                self.in_doubt |= not reading.flaw.retryable
+                self.errors.add(reading.flaw, NO_ID)
             return {"outcome": UNKNOWN_ID}
+        self._loose_answers |= foreign
+        self._joined |= not foreign
         flaw = reading.flaw or self._odd_dimension(reading)
         wanted = flaw is None or flaw.outcome in self._accept
         retryable = flaw is not None and flaw.retryable and not wanted

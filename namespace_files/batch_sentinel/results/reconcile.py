@@ -1,6 +1,7 @@
 """From a request file and result files to outcomes, output files and a summary."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import reduce
 from itertools import chain, islice
 from pathlib import Path
 
@@ -9,12 +10,12 @@ import msgspec
 from batch_sentinel.errors import BatchSentinelError, UsageError
 from batch_sentinel.files import staged
 from batch_sentinel.lines.decoding import ANY_JSON, UNDECODABLE, decode
-from batch_sentinel.lines.format import ACCEPTABLE, LineFormat, Outcome
+from batch_sentinel.lines.format import ACCEPTABLE, Flaw, LineFormat, Outcome
 from batch_sentinel.lines.redaction import without_echo
 from batch_sentinel.results.digest import BackgroundDigest
 from batch_sentinel.results.errors import ErrorTally, UnreadableResults
 from batch_sentinel.results.jsonl import read_blocks
-from batch_sentinel.results.ledger import Hindsight, Ledger
+from batch_sentinel.results.ledger import NO_ID, Hindsight, Ledger
 from batch_sentinel.results.output import Output
 from batch_sentinel.results.requests import Requests, read_requests
 from batch_sentinel.results.summary import (
@@ -32,6 +33,7 @@ from batch_sentinel.results.summary import (
 from batch_sentinel.text import one_line
 
 _LINES_TO_RECOGNISE = 20
+_SUSPECTS_OF_AN_ECHO = 100
 
 
 def recognise(formats: Iterable[LineFormat], requests: Path | None, results: Sequence[Path]) -> LineFormat:
@@ -74,12 +76,14 @@ def reconcile(
     total: int | None = None,
     accept: Collection[Outcome] = (),
     unrun: Outcome = Outcome.MISSING,
+    turned_down: Mapping[int | None, Flaw] | None = None,
     progress: Callable[[int], None] | None = None,
 ) -> Summary:
     """Give each request one outcome, and replace the files in `out` as a set.
 
     `total` is the provider's count: requests that neither file accounts for are held against it. `unrun` is the
-    outcome of a request that has no line. `progress` is told of the bytes read since its last call.
+    outcome of a request that has no line. `turned_down` has the input lines that the provider would not run, by
+    number, and under None any whose number is not known. `progress` is told of the bytes read since its last call.
     """
     if others := set(accept) - set(ACCEPTABLE):
         raise UsageError(f"Cannot accept {', '.join(sorted(others))}: only {', '.join(ACCEPTABLE)} have an answer.")
@@ -90,7 +94,7 @@ def reconcile(
         )
     report = progress or _ignore
     sent = read_requests(line_format, requests, lambda block: report(len(block))) if requests else None
-    job = _Job(line_format, results, sent, batch_id, total, frozenset(accept), unrun)
+    job = _Job(line_format, results, sent, batch_id, total, frozenset(accept), unrun, turned_down or {})
     if out is None:
         return job.run(None, report)
     try:
@@ -118,9 +122,15 @@ class _Job(msgspec.Struct, frozen=True):
     total: int | None
     accept: frozenset[Outcome]
     unrun: Outcome
+    turned_down: Mapping[int | None, Flaw]
 
     def run(self, folder: Path | None, progress: Callable[[int], None]) -> Summary:
         ledger, files, digests = self._sort_lines(folder, Hindsight(), progress)
+        if ledger.fits_nothing:
+            raise UnreadableResults(
+                f"No line is a result of one of the requests, in the shape that {self.line_format.name} gives. "
+                "The requests may have been answered all the same, so do not send them again."
+            )
         if (hindsight := ledger.hindsight()) != Hindsight():
             ledger, files, digests = self._sort_lines(folder, hindsight, _ignore)
         if folder and self.requests:
@@ -136,7 +146,7 @@ class _Job(msgspec.Struct, frozen=True):
         ledger = Ledger(self.line_format, self.requests, self.accept, hindsight)
         with Output(folder, USABLE_FILE) as usable, Output(folder, REJECTED_FILE) as rejected:
             digests = [_sort_file(path, ledger, usable, rejected, progress) for path in self.results]
-            for line in ledger.close(self.unrun):
+            for line in ledger.close(self.unrun, self.turned_down):
                 rejected.write([line])
         return ledger, {USABLE_FILE: usable.size, REJECTED_FILE: rejected.size}, digests
 
@@ -156,7 +166,8 @@ class _Job(msgspec.Struct, frozen=True):
             counts=counts,
             accepted=[str(outcome) for outcome in Outcome if outcome in self.accept],
             unusable=named + unnamed - sum(counts[outcome] for outcome in (Outcome.USABLE, *self.accept)),
-            retry=len(ledger.retry) + (0 if self.requests else unnamed),
+            retry=len(ledger.retry) + (0 if self.requests or ledger.in_doubt else unnamed),
+            held_back=len(ledger.held_back) + (unnamed if ledger.in_doubt and not self.requests else 0),
             ids_checked=self.requests is not None,
             schemas_checked=self.requests is not None and not unchecked,
             unchecked_schemas=unchecked,
@@ -172,14 +183,18 @@ class _Job(msgspec.Struct, frozen=True):
 
     def _errors(self, ledger: Ledger) -> list[ErrorTally]:
         commonest = ledger.errors.commonest(MAX_ERRORS)
-        ids = {request_id for _, request_id in commonest if request_id is not None}
+        suspects: dict[str | None, list[str]] = {
+            each: ledger.held_back[:_SUSPECTS_OF_AN_ECHO] if each == NO_ID else [each]
+            for _, each in commonest
+            if each is not None
+        }
+        ids = set(chain.from_iterable(suspects.values()))
         lines = dict(self.requests.lines_of(ids)) if self.requests and ids else {}
-        return [
-            msgspec.structs.replace(tally, message=without_echo(tally.message, lines[request_id]))
-            if request_id in lines
-            else tally
-            for tally, request_id in commonest
-        ]
+        tallies = []
+        for tally, request_id in commonest:
+            sources = [lines[each] for each in suspects.get(request_id, ()) if each in lines]
+            tallies.append(msgspec.structs.replace(tally, message=reduce(without_echo, sources, tally.message)))
+        return tallies
 
 
 def _sort_file(path: Path, ledger: Ledger, usable: Output, rejected: Output, progress: Callable[[int], None]) -> str:

@@ -36,6 +36,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     accepted: list[str]
     unusable: int
     retry: int  # worth sending again, also where no retry file could be written
+    held_back: int = 0  # without a line, and not retried: a line or an error that names no request may be theirs
     ids_checked: bool
     schemas_checked: bool
     unchecked_schemas: int  # requests whose schema is invalid or refers to another document

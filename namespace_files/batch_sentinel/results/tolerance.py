@@ -82,7 +82,13 @@ def describe(summary: Summary) -> str:
     unchecked = "" if summary.ids_checked else " Without the request file, ids and schemas were not checked."
     if summary.absent_from_requests:
         unchecked = f" The provider counts {summary.absent_from_requests:,} more than the request file has."
-    return f"{usable}{', ' if others else ''}{_listed(others)}.{strays}{unchecked}"
+    held = ""
+    if summary.held_back:
+        held = (
+            f" Not put up for retry: {summary.held_back:,} without a line, "
+            "since an answer or a lasting error that fits no request may be theirs."
+        )
+    return f"{usable}{', ' if others else ''}{_listed(others)}.{strays}{held}{unchecked}"
 
 
 def tolerated(summary: Summary, max_unusable_pct: float) -> str:

@@ -1,7 +1,6 @@
 """Reads the accounts, side by side and within one time limit. It only ever reads."""
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -63,6 +62,8 @@ def survey(
                         view.batches.append(item)
                     else:
                         view.odd_items.append(item)
+                if account.provider.lists_in_brief:
+                    _read_in_full(view, connection, since)
                 _follow(view, connection, follow.get(account.name, ()))
                 view.problem = None
                 if account.provider.may_omit_counts:
@@ -95,13 +96,34 @@ def _settled(view: View, were_open: Collection[str], since: float, now: float) -
 
 def _count(view: View, connection: Connection, settled: View, since: float) -> None:
     """A batch whose files cannot be read in time stays without counts, which is a finding."""
-    for batch in sorted(settled.batches, key=lambda batch: -batch.latest_end):
+    for index, batch in sorted(enumerate(settled.batches), key=lambda pair: -pair[1].latest_end):
         uncounted = batch.state is State.COMPLETED and batch.unanswered is None
-        if uncounted and batch.result_files and batch.latest_end >= since:
-            with suppress(ProviderError):
-                counts = count_requests(view.account.provider, connection, batch)
-                ending = settled.endings.get(batch.id, Ending())
-                view.endings[batch.id] = replace(ending, files=batch.result_files, counts=counts)
+        if not (uncounted and batch.result_files and batch.latest_end >= since):
+            continue
+        try:
+            total, succeeded, failed, doubt = count_requests(view.account.provider, connection, batch)
+        except ProviderError as error:
+            view.batches[index] = replace(batch, uncounted=f"Its results could not be read. {error}")
+            continue
+        if doubt is None:
+            ending = settled.endings.get(batch.id, Ending())
+            view.endings[batch.id] = replace(ending, files=batch.result_files, counts=(total, succeeded, failed))
+        elif failed:  # At least this share failed, which may be more than a warning.
+            view.batches[index] = replace(batch, uncounted=doubt, total=total, succeeded=succeeded, failed=failed)
+        else:
+            view.batches[index] = replace(batch, uncounted=doubt)
+
+
+def _read_in_full(view: View, connection: Connection, since: float) -> None:
+    """A completed batch that is listed without results may have them all the same."""
+    provider = view.account.provider
+    for listed in view.batches.copy():
+        if listed.state is State.COMPLETED and not listed.result_files and listed.latest_end >= since:
+            view.batches.remove(listed)
+            try:
+                view.batches.append(provider.describe(provider.retrieve(connection, listed.id)))
+            except ProviderError as error:
+                view.odd_items.append(OddItem(listed.id, str(error)))
 
 
 def _follow(view: View, connection: Connection, batch_ids: Collection[str]) -> None:

@@ -13,6 +13,7 @@ from ..providers.batch import Batch, State
 from ..results.collect import can_collect
 from ..rules.judge import Intent, Judge, Judgement, Result, Truth
 from ..times import MINUTE, epoch_seconds
+from .dates import without_guesses
 from .evidence import Look, Problem
 
 # A new batch can take a moment to become readable, and an old one can drop out of sight for a moment.
@@ -72,7 +73,7 @@ def decide(judge: Judge, intent: Intent, timeout: float, before: Watch | None, l
     before = before or Watch(version=1, first_look_at=look.at)
     problem = look.problem(Source.READBACK)
     batch = None if problem else judge.provider.describe(look.value(Source.READBACK))
-    judgement = judge.judge(intent, look.observed(judge.sources, batch))
+    judgement = without_guesses(judge.judge(intent, look.observed(judge.sources, batch)))
     if batch and not (judgement.correlated and batch.id == intent.batch_id):
         batch, problem = None, _ANOTHER_BATCH
     watch = _advance(before, look, batch, problem)

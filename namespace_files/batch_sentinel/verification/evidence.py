@@ -20,6 +20,7 @@ class Problem(msgspec.Struct, frozen=True):
     message: str
     fix: str
     retry_after: float = 0
+    of_batch: bool = False  # The account is in order, and `fix` is the whole next step.
 
 
 class Observation(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from .. import advice
 from ..errors import Failure
 from ..providers.base import Source
-from ..providers.batch import State
+from ..providers.batch import Batch, State
 from ..results import tolerance
 from ..results.summary import UNKNOWN_ID, Summary
 from ..rules.judge import Intent, Judge, Result, Truth
 from ..text import one_line
 from ..times import iso, span
+from .dates import too_coarse
 from .decision import Decision, Word
 from .evidence import Look
+from .request import REQUESTS_IN_FILE
 from .verdict import ContractIdentity, Verdict
 
 _WITHOUT_A_RULE = {
@@ -33,6 +35,7 @@ _RELATIONS = {
     "time_before": "before ",
     "time_after": "no earlier than ",
 }
+_SEE_REJECTED = "The finished part is paid for. Once it is collected, rejected.jsonl says what became of the rest."
 # These are about one batch. Any other failure hits the whole account, whichever batch was being read.
 _OF_ONE_BATCH = (Failure.NOT_FOUND, Failure.UNREADABLE)
 
@@ -89,8 +92,7 @@ def _sentences(judge: Judge, intent: Intent, look: Look, decision: Decision) -> 
         yield f"{ruling.rule.meaning.rstrip('.')} ({comparison(ruling.rule, contradiction=True)})."
     if batch:
         yield advice.outcome(batch, look.at)
-    if batch and batch.ended and not batch.sealed and "request_count" not in intent.inputs:
-        yield "Requests can still be added to it. Give request_count to prove that all of yours are in."
+    yield from _left_open(intent, decision)
     if ruling.reason in _WITHOUT_A_RULE:
         yield _WITHOUT_A_RULE[ruling.reason]
     if ruling.problem:
@@ -104,6 +106,17 @@ def _sentences(judge: Judge, intent: Intent, look: Look, decision: Decision) -> 
     yield from _about_results(intent, look, decision)
     if any(event.origin == "secret_url" for event in look.events or ()):
         yield "The event's signature could not be checked on Kestra 1.3: the secret URL is its only proof of origin."
+
+
+def _left_open(intent: Intent, decision: Decision) -> Iterator[str]:
+    batch = decision.batch
+    if batch and batch.ended and not batch.sealed:
+        if not (wanted := intent.inputs.get("request_count") or intent.inputs.get(REQUESTS_IN_FILE)):
+            yield "Requests can still be added to it. Give request_count to prove that all of yours are in."
+        elif wanted > (batch.total or 0):
+            yield f"Requests can still be added to it, and it holds {batch.total or 0:,} of your {wanted:,}."
+    if coarse := next(filter(too_coarse, decision.judgement.conditions), None):
+        yield f"The provider gives only a date, {coarse.observed}, so {coarse.id} was not checked."
 
 
 def _how_long_unseen(decision: Decision, now: float) -> Iterator[str]:
@@ -132,6 +145,8 @@ def _next_step(judge: Judge, look: Look, decision: Decision) -> str:
     ruling, batch, summary = decision.ruling, decision.batch, look.summary
     if batch and batch.results_elsewhere and batch.ended and not _is_another_batch(decision):
         return advice.next_step(batch)
+    if ruling.problem and ruling.problem.of_batch:
+        return ruling.problem.fix
     if ruling.problem and batch and ruling.problem.failure is Failure.NOT_FOUND:
         return "The provider may have deleted the file, as it does after about 30 days."
     if ruling.problem or batch is None:
@@ -144,8 +159,16 @@ def _next_step(judge: Judge, look: Look, decision: Decision) -> str:
     if ruling.reason in conditions and conditions[ruling.reason].reads("input") - {"max_unusable_pct"}:
         return "Check that the id and the intent come from the same submission, and that all of it was submitted."
     if summary and (Source.RESULTS in sources or batch.state is not State.COMPLETED):
-        return " ".join(_about_retry(judge, decision, summary)).strip() or advice.next_step(batch)
-    if batch.state is State.COMPLETED and batch.total and not batch.lost and not batch.lacks_output:
+        otherwise = _SEE_REJECTED if batch.unanswered is None else advice.next_step(batch)
+        return " ".join(_about_retry(judge, decision, summary)).strip() or otherwise
+    return _by_counts(judge, look, batch, sources)
+
+
+def _by_counts(judge: Judge, look: Look, batch: Batch, sources: set[Source]) -> str:
+    if (unread := look.problem(Source.RESULTS)) and unread.of_batch:
+        return unread.fix
+    all_counted = batch.state is State.COMPLETED and batch.total and batch.lost == 0
+    if all_counted and not (batch.lacks_output or batch.rejected_lines):
         if Source.ERROR_FILE in sources:
             return "The counts hide failures. Collect the batch to find out which requests they are."
         return f"See what the contract asks with: batch-sentinel contract show {judge.contract.id}"

@@ -16,7 +16,7 @@ from ..providers.batch import Batch
 from ..providers.files import read_head
 from ..providers.http import Connection
 from ..results.collect import Collector
-from ..results.errors import commonest_error
+from ..results.errors import NotCollected, commonest_error
 from .evidence import Look, Observation, Problem
 from .request import Candidate
 
@@ -28,6 +28,7 @@ _MOST_HOPE_FIRST = (
     Failure.KEY_REJECTED,
     Failure.KEY_MISSING,
 )
+_ERROR_MEMBERS = ("object", "data", "error", "code", "type", "status", "message", "param", "line", "count")
 
 
 def find(batch_id: str, accounts: Sequence[Account], clock: Clock) -> tuple[Account, Observation]:
@@ -73,13 +74,17 @@ def read_results(candidate: Candidate, look: Look, collector: Collector, clock: 
     return replace(look, observations=look.observations | {Source.RESULTS: _observe(candidate.account, clock, summary)})
 
 
-def _without_request_lines(value: Any, name: str = "") -> Any:
+def _without_request_lines(value: Any, *, in_error: bool = False) -> Any:
     """A receipt keeps the readback, and an error in it can quote the line that it is about."""
     if isinstance(value, dict):
-        return {key: _without_request_lines(member, key) for key, member in value.items()}
+        return {
+            key: _without_request_lines(member, in_error=in_error or key.endswith(("message", "error", "errors")))
+            for key, member in value.items()
+            if not in_error or key in _ERROR_MEMBERS
+        }
     if isinstance(value, list):
-        return [_without_request_lines(item, name) for item in value]
-    return without_lines(value) if isinstance(value, str) and name.endswith(("message", "error")) else value
+        return [_without_request_lines(item, in_error=in_error) for item in value]
+    return without_lines(value) if isinstance(value, str) and in_error else value
 
 
 def _error_file(batch: Batch, account: Account, connection: Connection) -> dict[str, Any]:
@@ -97,6 +102,8 @@ def _observe(account: Account, clock: Clock, read: Callable[[Account, Connection
     try:
         with account.connect(clock) as connection:
             value = read(account, connection)
+    except NotCollected as error:
+        return Observation(clock.now(), problem=Problem(error.failure, error.cause, error.next_step, of_batch=True))
     except ProviderError as error:
         problem = Problem(error.failure, str(error), account.fix_for(error.failure), error.retry_after)
         return Observation(clock.now(), problem=problem)

@@ -17,6 +17,8 @@ from ..times import parse_time
 
 LEVELS = ("stopped", "succeeded", "usable")
 DEFAULT_LEVEL = "usable"
+# A contract that has this input is told the size of the request file.
+REQUESTS_IN_FILE = "requests_in_file"
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,11 @@
 """Looks until there is a verdict. A flow makes the same steps, with Kestra doing the waiting."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+
+import msgspec
 
 from ..clock import Clock
 from ..errors import UsageError
@@ -15,7 +18,7 @@ from .evidence import Look, Observation
 from .explaining import explain
 from .looking import read_results, take_look
 from .receipt import Receipt
-from .request import Candidate
+from .request import REQUESTS_IN_FILE, Candidate
 from .verdict import Verdict
 
 LATE_INTERVAL = 5 * MINUTE
@@ -69,6 +72,28 @@ def require_reads_results(candidates: Sequence[Candidate]) -> None:
         )
 
 
+def with_request_file(candidates: Sequence[Candidate], requests: Path) -> list[Candidate]:
+    """Refuses a file that fits no candidate now, rather than after a day of waiting."""
+    sizes, refusals = {}, []
+    formats = {each.judge.provider.line_format.read_request: each.judge.provider.line_format for each in candidates}
+    for reader, line_format in formats.items():
+        try:
+            sizes[reader] = check_requests(line_format, requests)
+        except UsageError as error:
+            refusals.append(error)
+    if not sizes:
+        raise refusals[0]
+
+    def told(each: Candidate) -> Candidate:
+        size = sizes.get(each.judge.provider.line_format.read_request)
+        if size is None or REQUESTS_IN_FILE not in each.judge.contract.inputs:
+            return each
+        inputs = {REQUESTS_IN_FILE: size} | each.intent.inputs
+        return replace(each, intent=msgspec.structs.replace(each.intent, inputs=inputs))
+
+    return [told(each) for each in candidates]
+
+
 def watch(
     candidates: Sequence[Candidate],
     collector: Collector,
@@ -80,9 +105,8 @@ def watch(
     """`on_pending` is told of each wait, and of its length."""
     if collector.requests or collector.out:
         require_reads_results(candidates)
-    # Now, rather than after a day of waiting.
-    if collector.requests and len(formats := {each.judge.provider.line_format for each in candidates}) == 1:
-        check_requests(formats.pop(), collector.requests)
+    if collector.requests:
+        candidates = with_request_file(candidates, collector.requests)
     if not once and (started_at := epoch_seconds(candidates[0].intent.started_at)):
         delay = candidates[0].judge.contract.timing.initial_delay_ms / 1000
         clock.sleep(min(max(started_at + delay - clock.now(), 0), delay))
