@@ -1,6 +1,6 @@
 import pytest
 
-from batch_sentinel.lines.redaction import without_echo, without_quotations
+from batch_sentinel.lines.redaction import without_echo, without_lines, without_quotations
 from tests.lines.samples import jsonl, request
 
 
@@ -30,6 +30,19 @@ def test_names_of_models_and_parameters_stay(message):
 )
 def test_a_quotation_ends_the_message(message, shown):
     assert without_quotations(message) == shown
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("[400] The id 'r3' is repeated", "[400] The id 'r3' is repeated"),
+        ("Not a list, input_value='secret'", "Not a list, …"),
+        ("Cannot parse 'it's a secret'", "Cannot parse …"),
+        ('Cannot parse ["a", "secret"]', "Cannot parse …"),
+    ],
+)
+def test_a_message_about_a_file_keeps_single_words(message, shown):
+    assert without_lines(message) == shown
 
 
 def test_an_echo_without_quotes_ends_the_message():

@@ -14,7 +14,8 @@ _ANNOUNCED = r"|(?i:(?<=prompt:)|(?<=content:)|(?<=input:)|(?<=text:))"
 _QUOTATION = re.compile(
     _NAME + _ANNOUNCED + r"""|\B'|'\B|["`{\u2018\u201c\u00ab]|(?<!\w)\[|\b(?:https?://|data:|input_value=)"""
 )
-_QUOTATION_OF_WORDS = re.compile(r"""(?P<word>\B(?P<mark>['"`])[\w./-]{1,32}(?P=mark)\B)|""" + _QUOTATION.pattern)
+_WORD = r"""(?P<word>\B(?P<mark>['"`])[\w./-]{1,32}(?P=mark)\B|\[[\w./-]{1,32}\])"""
+_QUOTATION_OF_WORDS = re.compile(f"{_WORD}|{_QUOTATION.pattern}")
 # Gateways wrap the real error in a printed dict.
 _INNER_MESSAGE = re.compile(r"""\{(['"])error\1: \{\1message\1: ['"]""")
 _SHORTEST_ECHO = 16
