@@ -1,0 +1,64 @@
+"""Sentinel runs that share only their state file, with Slack under faults too."""
+
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from batch_sentinel import api
+from batch_sentinel.sandbox import Batch, Script
+
+from . import evidence
+from .faults import Killed
+from .laws import Law
+from .truth import draw_script
+from .world import World
+
+_RUNS_UNDER_FAULTS = 2
+
+
+def run(world: World) -> None:
+    batches = [world.add(_draw(world)) for _ in range(world.random.randint(0, 5))]
+    lost = [batch for batch in batches if _loses_results(batch.script)]
+    world.skew_clock(240)
+    for _ in range(_RUNS_UNDER_FAULTS):
+        with suppress(Killed):
+            _check(world, batches, lost)
+        world.clock.sleep(1800)
+    world.network.calm()
+    status, right = _check(world, batches, lost), "CRITICAL" if lost else "HEALTHY" if batches else "LOW_VOLUME"
+    world.require(Law.RECOVERS, status == right, f"{status}, not {right}")
+    untold = [batch.id for batch in lost if batch.id not in str(world.slack.messages)]
+    world.require(Law.RECOVERS, not untold, f"nobody was told of {untold}")
+
+
+def _draw(world: World) -> Script:
+    """A batch loses all of its requests or none, so that no threshold decides."""
+    script = draw_script(world.random, world.provider, ends_within=2400)
+    script = replace(script, failed=script.failed and script.requests, answers={})
+    return script if world.random.random() < 0.5 else Script(requests=script.requests)
+
+
+def _loses_results(script: Script) -> bool:
+    return script.ending in ("failed", "expired") or script.failed > 0
+
+
+def _check(world: World, batches: list[Batch], lost: list[Batch]) -> str:
+    world.network.served.clear()
+    surely_shown = world.true_clock.now() - world.network.longest_lag
+    report = api.check(state=world.folder / "state.json", notify=True, **world.options)
+    world.note(report.status, report)
+    if world.was_misled():
+        # What was counted is remembered, so the runs after this one start afresh.
+        (world.folder / "state.json").unlink()
+        return report.status
+    if report.status in ("HEALTHY", "LOW_VOLUME"):
+        missed = [batch.id for batch in lost if (batch.ends_at or 0) <= surely_shown]
+        world.require(Law.SUPPORTED, not missed, f"{report.status} beside {missed}")
+        seen = evidence.names(world.network.served, (batch.id for batch in batches))
+        world.require(Law.SUPPORTED, seen, f"{report.status} on a partial view")
+    may_be_blamed = {None, *(batch.id for batch in lost)} if lost else set()
+    blamed = [
+        each.rule for each in report.findings if each.severity == "CRITICAL" and each.batch_id not in may_be_blamed
+    ]
+    world.require(Law.NOT_BLAMED, not blamed, f"CRITICAL for {blamed}")
+    return report.status

@@ -1,0 +1,37 @@
+"""What the replies that were served can support."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from .network import Served
+
+# Providers leave these out to say something, so a reply without one is whole and states another fact.
+_TELLING_WHEN_ABSENT = {
+    *("output_file_id", "error_file_id", "output_file", "error_file", "results_url", "input_files"),  # No such file.
+    *("nextPageToken", "pagination_token", "paging", "next_cursor", "operations"),  # There are no more.
+    *("successfulRequestCount", "failedRequestCount", "num_success", "num_error"),  # Zero.
+    *("cancel_time", "cancel_by_xai_message"),  # Not cancelled.
+}
+
+
+def names(served: list[Served], ids: Iterable[str]) -> bool:
+    """Whether each id came in a reply that was read to its end."""
+    bodies = b"".join(each.body or b"" for each in served)
+    return all(f'{name}"'.encode() in bodies for name in ids)
+
+
+def misleads(served: list[Served]) -> bool:
+    """Whether no reader could have told these replies from true ones. The truth then binds no answer to them."""
+    short_files = Counter(
+        (each.target, each.body)
+        for each in served
+        if each.fault == "quietly_cut_body" and each.body is not None and each.body[-1:] in (b"", b"\n", b"}")
+    )
+    came_twice_alike = any(count > 1 for (target, _), count in short_files.items() if _is_a_file(target))
+    return came_twice_alike or any(
+        each.fault == "dropped_field" and each.changed_member in _TELLING_WHEN_ABSENT for each in served
+    )
+
+
+def _is_a_file(target: str) -> bool:
+    return target.endswith(("/content", "/results", "alt=media"))

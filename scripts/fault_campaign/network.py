@@ -1,0 +1,112 @@
+"""Stands in for the sockets: hands each request to the sandbox, spoils some, and notes what was served."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from random import Random
+
+import httpx
+
+from batch_sentinel.clock import VirtualClock
+from batch_sentinel.sandbox import Account, Receiver
+from batch_sentinel.sandbox.wire import Call, Reply
+
+from .faults import OF_PROVIDERS, OF_SLACK, Exchange
+
+ROOT_URL = "http://127.0.0.1:9"
+# Small, so that a few batches fill several pages.
+PAGE_SIZE = 3
+_PAGE_SIZES = ("limit", "pageSize", "page_size")
+
+
+@dataclass
+class Served:
+    """One reply, as it reached the product."""
+
+    target: str
+    fault: str | None
+    changed_member: str | None = None
+    body: bytes | None = None  # Of a success that was read to its end.
+
+
+@dataclass
+class Network:
+    account: Account
+    slack: Receiver
+    clock: VirtualClock
+    random: Random
+    longest_lag: float = 15
+    served: list[Served] = field(default_factory=list)
+    injected: Counter[str] = field(default_factory=Counter)
+
+    def __post_init__(self) -> None:
+        # A few kinds at a time, so that each also comes in runs that outlast the retries.
+        self._faults = self.random.sample(OF_PROVIDERS, self.random.choice([1, 2, 4, len(OF_PROVIDERS)]))
+        self._rate = self.random.choice([0.1, 0.3, 0.6, 0.9])
+        self._first_targets: dict[str, str] = {}
+        self._last_pages: dict[str, Reply] = {}
+
+    def calm(self) -> None:
+        self._rate = 0
+
+    def handle(self, request: httpx.Request) -> httpx.Response:
+        call = _call(request)
+        is_first_page = self._first_targets.setdefault(call.path, call.target) == call.target
+        exchange = Exchange(
+            lambda lag: self._answer(call, lag),
+            self.random,
+            self.clock,
+            self.account.key,
+            self.longest_lag,
+            previous_page=None if is_first_page else self._last_pages.get(call.path),
+        )
+        fault = self.random.choice(OF_SLACK if self._is_for_slack(call) else self._faults)
+        served, reply = Served(call.target, fault.__name__), None
+        self.served.append(served)
+        try:
+            reply = fault(exchange) if self.random.random() < self._rate else None
+            served.fault, served.changed_member = served.fault if reply else None, exchange.changed_member
+        finally:
+            self.injected.update(filter(None, [served.fault]))
+        reply = reply or self._answer(call, 0)
+        return httpx.Response(reply.status, headers=reply.headers, content=self._body(reply, served))
+
+    def _is_for_slack(self, call: Call) -> bool:
+        return ROOT_URL + call.path == self.slack.url
+
+    def _answer(self, call: Call, lag: float) -> Reply:
+        if self._is_for_slack(call):
+            return self.slack.handle(call)
+        if lag and call.method == "GET":
+            return self._answer_as_it_was(call, lag)
+        reply = self.account.handle(call)
+        if call.method == "GET":
+            self._last_pages[call.path] = reply
+        return reply
+
+    def _answer_as_it_was(self, call: Call, lag: float) -> Reply:
+        self.clock.sleep(-lag)
+        reply = self.account.handle(call)
+        unborn = {batch.id for batch in self.account.created if batch.created_at > self.clock.now()}
+        self.clock.sleep(lag)
+        if unborn and call.path.endswith("/batches"):
+            page = json.loads(reply.body)
+            return Reply.json(page | {"data": [item for item in page["data"] if item["id"] not in unborn]})
+        return Reply(404) if call.path.rpartition("/")[2] in unborn else reply
+
+    def _body(self, reply: Reply, served: Served) -> Iterator[bytes]:
+        body = reply.body[: reply.cut]
+        step = len(body) // 4 + 1 if reply.drip else len(body) + 1
+        for start in range(0, len(body), step):
+            self.clock.sleep(reply.drip)
+            yield body[start : start + step]
+        if reply.cut is not None:
+            raise httpx.RemoteProtocolError("peer closed connection without sending complete message body")
+        served.body = body if reply.status == 200 else None
+
+
+def _call(request: httpx.Request) -> Call:
+    query = {name: str(PAGE_SIZE) if name in _PAGE_SIZES else value for name, value in request.url.params.items()}
+    headers, target = dict(request.headers.items()), request.url.raw_path.decode()
+    return Call(request.method, request.url.path, query, headers, request.read(), target, ROOT_URL)

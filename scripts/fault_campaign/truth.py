@@ -1,0 +1,46 @@
+"""Draws a batch's story, and says what is true of it. From the manual, and with none of the product's rules."""
+
+from random import Random
+from typing import get_args
+
+from msgspec.structs import replace
+
+from batch_sentinel.sandbox import Script
+from batch_sentinel.sandbox.script import Flaw
+
+
+def draw_script(random: Random, provider: str, *, ends_within: float) -> Script:
+    """Half are clean. Some have ended long ago, some a moment ago, and some still run."""
+    requests, left = random.randint(2, 6), random.choice([-3000, -5, random.uniform(0, ends_within)])
+    clean = Script(requests=requests, age=3600, duration=3600 + left, inline=random.random() < 0.3)
+    some = random.randint(1, requests - 1)
+    stories = [
+        replace(clean, failed=random.choice([some, requests])),
+        replace(clean, answers={random.choice(get_args(Flaw)): 1}),
+        replace(clean, ending="failed"),
+        replace(clean, ending="cancelled", unrun=some),
+    ]
+    if provider != "xai":  # Its batches do not expire.
+        stories.append(replace(clean, ending="expired", unrun=some))
+    return clean if random.random() < 0.5 else random.choice(stories)
+
+
+def leaves_nothing(script: Script, provider: str) -> bool:
+    return script.ending == "failed" or (provider == "gemini" and script.ending != "completed")
+
+
+def usable_ids(script: Script, provider: str) -> set[str]:
+    """The sandbox spoils the first requests, and leaves the last ones unrun."""
+    spoiled = script.requests if leaves_nothing(script, provider) else script.failed + sum(script.answers.values())
+    return {f"request-{number + 1}" for number in range(spoiled, script.requests - script.unrun)}
+
+
+def right_verdict(script: Script, provider: str, level: str) -> str:
+    if provider == "anthropic" and script.ending != "completed":  # It has one status for every ending.
+        return "VERIFIED" if level == "stopped" else "FAILED"
+    if script.ending != "completed":
+        return "CONTRADICTED" if script.ending == "cancelled" else "FAILED"
+    # Together has no counts, so its lines are read at the succeeded level too.
+    miscounted = provider == "together" and script.answers.keys() & {"missing", "duplicate"}
+    flawed = {"stopped": False, "succeeded": script.failed or miscounted, "usable": script.failed or script.answers}
+    return "FAILED" if flawed[level] else "VERIFIED"

@@ -1,0 +1,93 @@
+"""One seed's provider, clocks and network, and the record of what the product made of them."""
+
+from collections import Counter
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import msgspec
+
+from batch_sentinel.clock import VirtualClock
+from batch_sentinel.providers import PROVIDERS
+from batch_sentinel.sandbox import Batch, Receiver, Script
+from batch_sentinel.sandbox.sandbox import DIALECTS
+
+from . import evidence
+from .laws import Law, Violation
+from .network import ROOT_URL, Network
+
+_NOON = 1_772_366_400  # 2026-03-01T12:00:00Z
+_KEY = "sk-campaign-0123456789abcdef"
+_WEBHOOK_PATH = "/services/campaign-fedcba9876543210"
+
+
+class SkewedClock:
+    """The product's clock. Waiting on it passes the provider's time too."""
+
+    def __init__(self, true: VirtualClock) -> None:
+        self._true, self.skew = true, 0.0
+
+    def now(self) -> float:
+        return self._true.now() + self.skew
+
+    def sleep(self, seconds: float) -> None:
+        self._true.sleep(seconds)
+
+
+class World:
+    def __init__(self, seed: int, providers: list[str], folder: Path) -> None:
+        self.seed, self.folder, self.random = seed, folder, Random(seed)
+        self.provider = self.random.choice(providers)
+        self.true_clock = VirtualClock(_NOON + self.random.uniform(0, 86_400))
+        self.clock = SkewedClock(self.true_clock)
+        self.account = DIALECTS[self.provider](ROOT_URL, _KEY, self.true_clock)
+        self.slack = Receiver(ROOT_URL + _WEBHOOK_PATH)
+        self.network = Network(self.account, self.slack, self.true_clock, self.random)
+        self.secrets = {
+            PROVIDERS[self.provider].key_variable: _KEY,
+            PROVIDERS[self.provider].base_url_variables[0]: self.account.base_url,
+            "SLACK_WEBHOOK": self.slack.url,
+        }
+        self.outcomes: Counter[str] = Counter()
+        self.violations: list[Violation] = []
+        self.misled = self._batches = 0
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return {"account": self.provider, "secrets": self.secrets, "clock": self.clock}
+
+    def skew_clock(self, most: float) -> None:
+        if self.random.random() < 0.5:
+            self.clock.skew = self.random.uniform(-most, most)
+            self.network.injected["clock_skew"] += 1
+
+    def add(self, script: Script) -> Batch:
+        self._batches += 1
+        batch_id = f"{self.account.batch_type.id_prefix}seeded{self._batches}"
+        return self.account.add(msgspec.structs.replace(script, id=batch_id))
+
+    def require(self, law: Law, holds: object, story: str) -> None:
+        if not holds:
+            faults = dict.fromkeys(
+                " ".join(filter(None, (each.fault, each.changed_member))) for each in self.network.served if each.fault
+            )
+            self.violations.append(Violation(self.seed, law, f"{self.provider}: {story} [{', '.join(faults)}]"))
+
+    def was_misled(self) -> bool:
+        """Each answer that is excused so is counted, so that the excuse cannot grow unseen."""
+        misled = evidence.misleads(self.network.served)
+        self.misled += misled
+        return misled
+
+    def note(self, outcome: str, *outputs: object) -> None:
+        """Counts one answer of the product's, and searches all that came with it."""
+        self.outcomes[outcome] += 1
+        self._require_no_key(outcome, msgspec.json.encode(outputs))
+
+    def search_what_is_left(self) -> None:
+        self._require_no_key("Slack", b"".join(call.body for call in self.slack.calls))
+        for path in self.folder.rglob("*.json*"):
+            self._require_no_key(path.name, path.read_bytes())
+
+    def _require_no_key(self, place: str, output: bytes) -> None:
+        self.require(Law.NO_KEY, _KEY.encode() not in output and _WEBHOOK_PATH.encode() not in output, f"in {place}")
