@@ -11,6 +11,8 @@ MINUTE, HOUR, DAY = 60, 3_600, 86_400
 _MICROS = 1_000_000
 # In the year 5138. Anything later is milliseconds, or garbage.
 _LAST_SECOND = 10**11
+# In 2001. Anything earlier is a placeholder or a count, and would put a batch out of every view.
+_FIRST_SECOND = 10**9
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d(?P<clock>[T ]\d\d:\d\d(:\d\d(\.(?P<fraction>\d+))?)?(Z|[+-]\d\d(:?\d\d)?))?")
 _DURATION = re.compile(
     r"(P(?=.))?(?:(?P<d>[\d.]+)D)?T?(?:(?P<h>[\d.]+)H)?(?:(?P<m>[\d.]+)M(?:IN)?)?(?:(?P<s>[\d.]+)S?)?"
@@ -36,7 +38,7 @@ class Instant(NamedTuple):
 def instant(value: object) -> Instant | None:
     """Reads epoch seconds, an RFC 3339 time or a bare date. Anything else is unknown."""
     if isinstance(value, int | float) and not isinstance(value, bool):
-        known = 0 < value < _LAST_SECOND
+        known = _FIRST_SECOND <= value < _LAST_SECOND
         return Instant(round(value * _MICROS), 1 if value % 1 else _MICROS) if known else None
     if not isinstance(value, str) or not (match := _RFC_3339.fullmatch(value.upper())):
         return None
@@ -46,7 +48,7 @@ def instant(value: object) -> Instant | None:
         return None
     precision = 10 ** max(6 - len(match["fraction"] or ""), 0) if match["clock"] else DAY * _MICROS
     seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    return Instant(round(seconds * _MICROS), precision) if 0 < seconds < _LAST_SECOND else None
+    return Instant(round(seconds * _MICROS), precision) if _FIRST_SECOND <= seconds < _LAST_SECOND else None
 
 
 def epoch_seconds(value: object) -> float | None:

@@ -24,7 +24,7 @@ def test_togethers_files_are_counted_once_and_forgotten_with_the_lookback(world)
     account.add(Script(requests=100, answers={"missing": 5}))
     account.add(Script(age=5 * DAY))
     first, second = world.check(state="state"), world.check(state="state")
-    assert (first.failed_requests, second.failed_requests, second.status, downloads(account)) == (5, 5, "WARNING", 2)
+    assert (first.failed_requests, second.failed_requests, second.status, downloads(account)) == (5, 5, "WARNING", 4)
     world.clock.sleep(3 * DAY)
     assert world.check(state="state").status == "LOW_VOLUME"
     assert "counts" not in Path("state").read_text()

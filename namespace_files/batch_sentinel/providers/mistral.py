@@ -102,7 +102,7 @@ class Mistral(Provider):
         job = shaped(readback, _Job, "The batch", strict=False)
         state = _STATES.get(job.status, State.UNKNOWN)
         ended_at = epoch_seconds(readback.get("completed_at")) if state in ENDED else None
-        inline = state in ENDED and job.input_files == [] and (job.succeeded_requests or job.failed_requests)
+        inline = state in ENDED and job.input_files == [] and (job.succeeded_requests != 0 or job.failed_requests)
         return Batch(
             id=checked_id(job.id),
             state=state,

@@ -62,8 +62,8 @@ class _Batch(msgspec.Struct):
     create_time: Any
     name: Any = None
     expire_time: Any = None
-    cancel_time: Any = None
-    cancel_by_xai_message: Any = None
+    cancel_time: str | None = None
+    cancel_by_xai_message: str | None = None
     input_file_id: str | None = None
     state: _Counters | None = None
 

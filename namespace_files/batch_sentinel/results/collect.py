@@ -48,7 +48,7 @@ class Collector:
             with tempfile.TemporaryDirectory(prefix=".download-", dir=self.out) as scratch:
                 fetch = partial(self._fetch, provider, connection, Path(scratch))
                 results = _results(fetch, connection, batch)
-                requests = self.requests or _providers_copy(fetch, provider, batch)
+                requests = self.requests or _providers_copy(fetch, connection, provider, batch)
                 summary = self._reconcile(provider, batch, results, requests, accept)
                 return msgspec.json.decode(connection.masked(msgspec.json.encode(summary)), type=Summary)
         except OSError as error:
@@ -137,32 +137,38 @@ def _results(fetch: Fetch, connection: Connection, batch: Batch) -> list[Path]:
 
 
 def _whole_results(fetch: Fetch, connection: Connection, batch: Batch) -> list[Path]:
-    """A body can end early and still look whole. With no size to hold it against, short files must come twice alike."""
     files = {"output": batch.output_file, "error": batch.error_file if batch.error_file != batch.output_file else None}
     promised = (batch.succeeded or 0) + ((batch.failed or 0) if batch.state is State.COMPLETED else 0)
+    return _whole(fetch, connection, {role: file for role, file in files.items() if file}, batch.total, promised)
+
+
+def _whole(fetch: Fetch, connection: Connection, files: dict[str, str], total: int | None, promised: int) -> list[Path]:
+    """A body can end early and still look whole. Unless a size or the total bears them out, files come twice alike."""
     earlier: list[list[Downloaded]] = []
 
     def attempt() -> list[Path]:
-        fetched = [fetch(role, file) for role, file in files.items() if file]
+        fetched = [fetch(role, file) for role, file in files.items()]
         sizes = [size for _, size in fetched]
         lines = sum(size.lines for size in sizes)
-        if lines < promised and not all(size.size_confirmed for size in sizes):
-            repeated = lines > 0 and sizes in earlier
+        if not (total and lines >= total) and not all(size.size_confirmed for size in sizes):
+            repeated = (lines > 0 or not promised) and sizes in earlier
             earlier.append(sizes)
             if not repeated:
-                raise TransientError(Failure.UNAVAILABLE, f"The download holds {lines:,} of {promised:,} lines")
+                of = f"of {total:,} lines" if total else "lines, and not the same twice"
+                raise TransientError(Failure.UNAVAILABLE, f"The download holds {lines:,} {of}")
         return [path for path, _ in fetched]
 
     return with_retries(attempt, connection.clock, patience=float("inf"))
 
 
-def _providers_copy(fetch: Fetch, provider: Provider, batch: Batch) -> Path | None:
+def _providers_copy(fetch: Fetch, connection: Connection, provider: Provider, batch: Batch) -> Path | None:
     if not (batch.input_files and provider.returns_input):
         return None
+    files = {f"input {number}" if number > 1 else "input": file for number, file in enumerate(batch.input_files, 1)}
     try:
-        path, _ = fetch("input", batch.input_files[0])
-        for file in batch.input_files[1:]:
-            _append(fetch("further input", file)[0], path)
+        path, *others = _whole(fetch, connection, files, batch.total, promised=1)
+        for other in others:
+            _append(other, path)
     except ProviderError as error:
         if error.failure is Failure.NOT_FOUND:  # Deleted, or past its retention.
             return None

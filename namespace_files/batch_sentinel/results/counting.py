@@ -27,6 +27,15 @@ class Counts(NamedTuple):
 
 def count_requests(provider: Provider, connection: Connection, batch: Batch) -> Counts:
     """Raises ProviderError unless each result file was read in full."""
+    counts, adds_up = _count(provider, connection, batch)
+    # A body can end between two lines and look whole, and these counts are remembered.
+    if not (adds_up or counts.doubt) and _count(provider, connection, batch)[0] != counts:
+        raise ProviderError(Failure.UNAVAILABLE, "The files did not come twice alike")
+    return counts
+
+
+def _count(provider: Provider, connection: Connection, batch: Batch) -> tuple[Counts, bool]:
+    """The counts, and whether there is one line for each request."""
     result, request = partial(_result, provider.line_format), partial(_request, provider.line_format)
 
     def read(files: tuple[str, ...], sort: Callable[[bytes], Mark]) -> list[tuple[str | None, bool]]:
@@ -48,8 +57,8 @@ def count_requests(provider: Provider, connection: Connection, batch: Batch) -> 
     failed = len(set(failures) - {None}) + failures.count(None)
     if total := batch.total or len(sent):
         succeeded = min(len(answered), total)
-        return Counts(total, succeeded, min(failed, total - succeeded))
-    return Counts(len(answered) + failed, len(answered), failed, doubt)
+        return Counts(total, succeeded, min(failed, total - succeeded)), len(results) == total
+    return Counts(len(answered) + failed, len(answered), failed, doubt), False
 
 
 def _result(line_format: LineFormat, line: bytes) -> Mark:

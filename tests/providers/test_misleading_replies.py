@@ -1,0 +1,44 @@
+"""Replies that look whole, and are not. The fault campaign found each of them."""
+
+import pytest
+
+from batch_sentinel.sandbox import Fault, Script
+
+
+def first_line(content):
+    return Fault(body=content.splitlines(keepends=True)[0])
+
+
+def test_counts_from_a_short_file_are_neither_paged_nor_remembered(world):
+    account = world.account("together")
+    account.fail(first_line(account.add().results), path="output")
+    assert [world.check(state="state").status for _ in range(2)] == ["WARNING", "HEALTHY"]
+
+
+@pytest.mark.parametrize(("name", "role"), [("together", "output"), ("together", "input"), ("mistral", "input")])
+def test_a_file_that_ends_between_two_lines_fails_no_batch(world, name, role):
+    account = world.account(name)
+    batch = account.add()
+    account.fail(first_line(batch.results if role == "output" else batch.request_lines()), path=role)
+    assert world.verify(batch).verdict == "VERIFIED"
+
+
+def test_a_short_file_of_a_cancelled_batch_loses_no_paid_answer(world):
+    batch = world.anthropic.add(Script(ending="cancelled", unrun=9))
+    world.anthropic.fail(first_line(batch.results), path="results")
+    assert world.collect(batch).counts["usable"] == 1
+
+
+@pytest.mark.parametrize("member", ["cancel_time", "cancel_by_xai_message"])
+def test_an_odd_value_cancels_no_xai_batch(world, member):
+    assert world.verify(world.account("xai").add(Script(patch={member: [None]})), once=True).verdict == "PENDING"
+
+
+def test_a_time_in_1970_is_no_time(world):
+    batch = world.openai.add(Script(patch={"created_at": 7}))
+    assert world.verify(batch, started_at=batch.created_at, once=True).reason == "unreadable_reply"
+
+
+def test_an_inline_mistral_job_without_its_count_keeps_its_answers(world):
+    script = Script(inline=True, ending="cancelled", unrun=4, patch={"succeeded_requests": None})
+    assert world.collect(world.account("mistral").add(script)).counts["usable"] == 6
