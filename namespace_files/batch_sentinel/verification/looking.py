@@ -20,6 +20,8 @@ from ..results.errors import NotCollected, commonest_error
 from .evidence import Look, Observation, Problem
 from .request import Candidate
 
+# A batch nests a few levels deep, and what is kept of it is copied by recursion.
+MAX_DEPTH = 64
 # When no account shows the batch, the failure that leaves most hope decides how long to wait.
 _MOST_HOPE_FIRST = (
     Failure.UNAVAILABLE,
@@ -37,6 +39,7 @@ def find(batch_id: str, accounts: Sequence[Account], clock: Clock) -> tuple[Acco
     def readback(account: Account, connection: Connection) -> Any:
         found = account.provider.retrieve(connection, batch_id)
         account.provider.describe(found)
+        _require_shallow(found)
         return _without_request_lines(found)
 
     problems: list[tuple[Account, Problem]] = []
@@ -72,6 +75,15 @@ def read_results(candidate: Candidate, look: Look, collector: Collector, clock: 
         return msgspec.to_builtins(collector.collect(account.provider, connection, batch, accept))
 
     return replace(look, observations=look.observations | {Source.RESULTS: _observe(candidate.account, clock, summary)})
+
+
+def _require_shallow(readback: Any) -> None:
+    level = [readback]
+    for _ in range(MAX_DEPTH):
+        lists = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        level = [member for members in lists for member in members]
+    if level:
+        raise ProviderError(Failure.UNREADABLE, f"The reply nests deeper than the limit of {MAX_DEPTH} levels")
 
 
 def _without_request_lines(value: Any, *, in_error: bool = False) -> Any:
