@@ -3,7 +3,7 @@ id: sentinel.health
 version: 1.0.0
 description: The sentinel's rules, over each batch, over each account's pool of completed batches, and over pipelines.
 
-# A rule fires when all of its checks hold. Of the rules in one group, only the first that fires speaks.
+# A rule fires when all of its checks hold. Of the rules in one group, the worst that fires speaks, and of equals the first.
 rules:
   - id: batch_failed
     severity: CRITICAL

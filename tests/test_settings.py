@@ -94,3 +94,10 @@ def test_a_file_with_the_other_suffix_is_not_passed_over(tmp_path):
     (tmp_path / "batch-sentinel.yml").write_text(GOOD)
     with pytest.raises(UsageError, match=r"Rename batch-sentinel\.yml"):
         settings.load(None, {"OPENAI_API_KEY": "a", "OPENAI_BASE_URL": "http://127.0.0.1:9"})
+
+
+def test_every_unknown_key_is_named_at_once(tmp_path):
+    with pytest.raises(UsageError) as refusal:
+        load(GOOD + "    base: x\nslak: 1\nstall_hours: x\n", tmp_path)
+    named = [line.split(": ")[1] for line in str(refusal.value).split("\n")]
+    assert named == ["accounts.second.base", "slak", "stall_hours"]

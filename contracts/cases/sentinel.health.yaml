@@ -28,7 +28,7 @@ cases:
     batches: [{status: cancelled, request_counts: {total: 1000, completed: 100, failed: 900}}]
     expect: {status: HEALTHY}
   - name: just under the warning line
-    batches: [{request_counts: {total: 100000, completed: 98001, failed: 1999}}]
+    batches: [{request_counts: {total: 10000, completed: 9801, failed: 199}}]
     expect: {status: HEALTHY}
   - name: on the warning line
     batches: [{request_counts: {total: 1000, completed: 980, failed: 20}}]

@@ -1,7 +1,11 @@
 """The YAML files that people write, read so that every complaint can name a file and a line."""
 
+import copy
 import re
 from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import islice
+from operator import getitem
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,8 +15,9 @@ import yaml
 from .errors import UsageError
 from .text import one_line
 
-MAX_BYTES = 1_000_000
+MAX_CHARACTERS = 1_000_000
 MAX_DEPTH = 40
+_MOST_COMPLAINTS = 10
 
 T = TypeVar("T")
 KeyPath = Sequence[str | int]
@@ -31,13 +36,13 @@ class Members(dict[str, Any]):
 def read_text(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_BYTES + 1)
+            text = file.read(MAX_CHARACTERS + 1)
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise UsageError(f"{path} is not UTF-8 text. Save it with the encoding UTF-8, not UTF-16 or ANSI.") from error
-    if len(text) > MAX_BYTES:
-        raise UsageError(f"{path} is larger than the limit of {MAX_BYTES:,} characters.")
+    if len(text) > MAX_CHARACTERS:
+        raise UsageError(f"{path} is larger than the limit of {MAX_CHARACTERS:,} characters.")
     return text
 
 
@@ -99,18 +104,21 @@ def _build(loader: yaml.CSafeLoader, node: yaml.Node, name: str) -> Any:
 
 
 def locate(document: Members, path: KeyPath) -> str:
-    """Such as `rules.yaml:12: conditions[2].operator`."""
-    place, value = document.place, document
+    """Such as `rules.yaml:12: conditions[is_ours].operator`."""
+    place, dotted = document.place, ""
+    value: Any = document
     for step in path:
         if isinstance(value, Members):
             place = value.places.get(str(step), place)
         try:
-            value = value[step]  # type: ignore[index]
+            value = value[step]
         except (LookupError, TypeError):
-            break
+            value = None
         if isinstance(step, int) and isinstance(value, Members):
-            place = value.place
-    dotted = "".join(f"[{step}]" if isinstance(step, int) else f".{one_line(step, 60)}" for step in path)
+            # By its id, since its number would count the entries of the files that this one extends.
+            place, dotted = value.place, f"{dotted}[{one_line(value.get('id', step), 100)}]"
+        else:
+            dotted += f"[{step}]" if isinstance(step, int) else f".{one_line(step, 60)}"
     return f"{place}: {dotted.lstrip('.')}" if path else place
 
 
@@ -124,12 +132,24 @@ def convert(document: Members, kind: type[T]) -> T:
     try:
         return msgspec.convert(document, kind)
     except msgspec.ValidationError as error:
-        problem, _, where = str(error).partition(" - at `$")
-        path = _path_of(document, kind, where, str(error))
-        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-            path, problem = [*path, unknown[1]], "this key is unknown. Correct or remove it"
-        problem = re.sub(r"Object missing required field `(.*)`", r"the key '\1' is missing. Add it", problem)
-        raise UsageError(f"{locate(document, path)}: {one_line(problem)}.") from error
+        raise UsageError("\n".join(islice(_complaints(copy.deepcopy(document), kind), _MOST_COMPLAINTS))) from error
+
+
+def _complaints(document: Members, kind: type) -> Iterator[str]:
+    """msgspec stops at its first. After an unknown key it can go on, once that key is taken out."""
+    while True:
+        try:
+            msgspec.convert(document, kind)
+            return
+        except msgspec.ValidationError as error:
+            problem, _, where = str(error).partition(" - at `$")
+            path = _path_of(copy.deepcopy(document), kind, where, str(error))
+        if not (unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL)):
+            problem = re.sub(r"Object missing required field `(.*)`", r"the key '\1' is missing. Add it", problem)
+            yield f"{locate(document, path)}: {one_line(problem)}."
+            return
+        yield f"{locate(document, [*path, unknown[1]])}: this key is unknown. Correct or remove it."
+        del reduce(getitem, path, document)[unknown[1]]  # type: ignore[arg-type]
 
 
 def _path_of(document: Members, kind: type, where: str, complaint: str) -> list[str | int]:

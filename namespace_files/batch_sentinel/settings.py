@@ -22,7 +22,7 @@ CONTRACTS_FOLDER = "batch-sentinel-contracts"
 SLACK_VARIABLE = "SLACK_WEBHOOK"
 
 # Kestra looks secrets up in upper case. Keys have lower case in them, so one pasted here by mistake is refused.
-_SECRET_NAME = re.compile(r"[A-Z][A-Z0-9_]{0,99}")
+SECRET_NAME = re.compile(r"[A-Z][A-Z0-9_]{0,99}")
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _CRON_FIELDS = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 7))
 
@@ -187,7 +187,7 @@ def _problems(settings: Settings) -> Problems:
     for name, pipeline in settings.pipelines.items():
         yield from _pipeline_problems(("pipelines", name), pipeline, settings.accounts)
     for path, secret in settings.secret_names():
-        if not _SECRET_NAME.fullmatch(secret):
+        if not SECRET_NAME.fullmatch(secret):
             yield (*path, "secret"), "give the secret's name in capitals, such as OPENAI_API_KEY, never its value."
     yield from _worker_problems(settings.worker)
     if settings.schedule is not None and not _is_cron(settings.schedule):

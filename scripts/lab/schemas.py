@@ -10,11 +10,17 @@ from batch_sentinel.providers import PROVIDERS
 from batch_sentinel.rules.contract import Contract
 from batch_sentinel.rules.health import HealthFile
 from batch_sentinel.rules.operators import OPERATORS
-from batch_sentinel.settings import Settings
+from batch_sentinel.settings import SECRET_NAME, Settings
 
 FOLDER = shipped.ROOT / "schemas"
 _NAMES = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}
-_CHOICES = {"operator": list(OPERATORS), "provider": list(PROVIDERS)}
+_HINTS = {
+    "operator": {"enum": list(OPERATORS)},
+    "provider": {"enum": list(PROVIDERS)},
+    "secret": {"pattern": f"^{SECRET_NAME.pattern}$", "description": "The name of a secret, never its value."},
+    "path": {"description": "jq, starting from $observed."},
+    "expected": {"description": "A value, or jq if it starts with a dollar."},
+}
 
 
 def generated() -> dict[str, str]:
@@ -31,8 +37,8 @@ def generated() -> dict[str, str]:
 def _schema(kind: type) -> dict[str, Any]:
     schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(kind)}
     for definition in schema["$defs"].values():
-        for name in definition["properties"].keys() & _CHOICES.keys():
-            definition["properties"][name]["enum"] = _CHOICES[name]
+        for name in definition["properties"].keys() & _HINTS.keys():
+            definition["properties"][name] |= _HINTS[name]
     return schema
 
 

@@ -1,4 +1,4 @@
-"""Replies that look whole, and are not. The fault campaign found each of them."""
+"""Replies that look whole, and are not."""
 
 import pytest
 

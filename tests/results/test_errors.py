@@ -1,5 +1,5 @@
 from batch_sentinel.lines import anthropic, openai
-from batch_sentinel.results.errors import commonest_error
+from batch_sentinel.results.tally import commonest_error
 from tests.lines.samples import answer, http_failure, jsonl, message, message_failure
 
 

@@ -76,7 +76,7 @@ def test_the_two_strict_contracts_keep_their_ids_and_numbers(name, rules, timing
         (
             "    meaning: Its",
             "    meening: x\n    meaning: Its",
-            r":8: conditions\[\d+\]\.meening: this key is unknown",
+            r":8: conditions\[is_nightly\]\.meening: this key is unknown",
         ),
         ("operator: eq", "operator: equals", r":10: .*operator: 'equals' is not an operator\. Choose from: eq"),
         ("evidence: batch_readback", "evidence: logs", r":12: .*'logs' is not a channel of this contract"),
@@ -96,6 +96,7 @@ def test_the_two_strict_contracts_keep_their_ids_and_numbers(name, rules, timing
         ("results_usable", "results_usabel", r":5: extends: .*Did you mean 'openai.batch.results_usable'"),
         ("openai.batch.results_usable", "acme.nightly", "extends itself"),
         ("id: acme.nightly", "id: acme.daily", "name the file acme.daily.yaml"),
+        ("batch_readback.metadata.job", "batch_readback.id + $observed.batch.metdata", "a batch has no 'metdata'"),
         ("format: 1", "format: 2", r":1: format: "),
     ],
 )
@@ -194,6 +195,7 @@ def test_a_users_health_file_adds_changes_and_removes_rules(world, tmp_path):
         ("batch.total", "batch.totl", r":9: .*a batch has no 'totl'. Did you mean 'total'"),
         ("{total:count}", "{size}", r":10: .*there is no fact 'size'"),
         ("{total:count}", "{total:huge}", "there is no form 'huge'"),
+        ("batch.total", "batch.outcome", "a batch has no 'outcome'"),
         ("operator: gt", "operator: above", "is not an operator"),
     ],
 )
@@ -201,4 +203,21 @@ def test_a_faulty_health_rule_stops_the_sentinel_rather_than_never_firing(old, n
     save(tmp_path, "acme.health", HEALTH.replace(old, new))
     world.openai.add()
     with pytest.raises(UsageError, match=complaint):
+        world.check()
+
+
+def test_in_a_group_a_warning_never_speaks_in_place_of_a_page(world, tmp_path):
+    save(
+        tmp_path, "acme.health", HEALTH.replace("batch_expired, severity: WARNING", "near_deadline, severity: CRITICAL")
+    )
+    world.openai.add(Script(phase="validating", age=22 * 3600, duration=None))
+    assert [(each.rule, each.severity) for each in world.check().findings] == [("near_deadline", "CRITICAL")]
+
+
+def test_misnamed_health_rules_are_refused_and_a_contract_about_health_is_not(world, tmp_path):
+    world.openai.add()
+    save(tmp_path, "patient_health", OWN.replace("acme.nightly", "patient_health"))
+    assert world.check()
+    save(tmp_path, "acme-health", HEALTH)
+    with pytest.raises(UsageError, match=r"acme-health\.yaml holds health rules"):
         world.check()

@@ -7,11 +7,11 @@ from typing import Any
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from batch_sentinel.lines.decoding import ABSENT, ANY_JSON, decode
-from batch_sentinel.lines.failures import CANCELLED, EXPIRED, failure
-from batch_sentinel.lines.flaws import EMPTY, REFUSED, TRUNCATED, UNFINISHED, off_schema, unknown_ending, worst
-from batch_sentinel.lines.format import PLAIN, UNKNOWN_SHAPE, Expectation, Flaw, LineFormat, Reading
-from batch_sentinel.lines.schemas import check_answer, check_tool_call, expecting, member
+from .decoding import ABSENT, ANY_JSON, decode
+from .failures import CANCELLED, EXPIRED, failure
+from .flaws import EMPTY, REFUSED, TRUNCATED, UNFINISHED, off_schema, unknown_ending, worst
+from .format import PLAIN, UNKNOWN_SHAPE, Expectation, Flaw, LineFormat, Reading
+from .schemas import check_answer, check_tool_call, expecting, member
 
 _STOP_REASONS: dict[str | None, Flaw | None] = {
     "end_turn": None,

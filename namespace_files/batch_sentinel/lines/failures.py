@@ -3,9 +3,9 @@
 import re
 from functools import lru_cache
 
-from batch_sentinel.lines.format import Flaw, Outcome
-from batch_sentinel.lines.redaction import without_quotations
-from batch_sentinel.text import one_line
+from ..text import one_line
+from .format import Flaw, Outcome
+from .redaction import without_quotations
 
 EXPIRED = Flaw(
     Outcome.EXPIRED,

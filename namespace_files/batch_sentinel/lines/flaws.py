@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from batch_sentinel.lines.format import Flaw, Outcome
-from batch_sentinel.text import one_line
+from ..text import one_line
+from .format import Flaw, Outcome
 
 TRUNCATED = Flaw(
     Outcome.TRUNCATED,

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from batch_sentinel.lines.decoding import ANY_JSON, UNDECODABLE, mended
+from .decoding import ANY_JSON, UNDECODABLE, mended
 
 # Ten large images in base64 take about a third of this.
 MAX_LINE_BYTES = 128 * 2**20

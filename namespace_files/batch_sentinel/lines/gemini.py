@@ -7,12 +7,12 @@ from typing import Any
 from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
 
-from batch_sentinel.lines.decoding import ABSENT, ANY_JSON, decode
-from batch_sentinel.lines.failures import failure, status_of_grpc
-from batch_sentinel.lines.flaws import EMPTY, REFUSED, TRUNCATED, off_schema, unknown_ending, worst
-from batch_sentinel.lines.format import PLAIN, UNKNOWN_SHAPE, Expectation, Flaw, LineFormat, Reading
-from batch_sentinel.lines.schemas import check_text, check_tool_call, expecting, member
-from batch_sentinel.lines.vectors import judge_vectors
+from .decoding import ABSENT, ANY_JSON, decode
+from .failures import failure, status_of_grpc
+from .flaws import EMPTY, REFUSED, TRUNCATED, off_schema, unknown_ending, worst
+from .format import PLAIN, UNKNOWN_SHAPE, Expectation, Flaw, LineFormat, Reading
+from .schemas import check_text, check_tool_call, expecting, member
+from .vectors import judge_vectors
 
 _FILTERS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE")
 _FINISH_REASONS: dict[str | None, Flaw | None] = {

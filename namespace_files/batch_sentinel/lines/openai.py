@@ -7,11 +7,11 @@ from typing import Any
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from batch_sentinel.lines.decoding import ABSENT, ANY_JSON, UNDECODABLE, decode
-from batch_sentinel.lines.format import PLAIN, UNKNOWN_SHAPE, Expectation, LineFormat, Reading
-from batch_sentinel.lines.openai_bodies import Body, Error, error_flaw, read_body
-from batch_sentinel.lines.schemas import expecting, member
-from batch_sentinel.lines.vectors import condensed, expecting_vectors
+from .decoding import ABSENT, ANY_JSON, UNDECODABLE, decode
+from .format import PLAIN, UNKNOWN_SHAPE, Expectation, LineFormat, Reading
+from .openai_bodies import Body, Error, error_flaw, read_body
+from .schemas import expecting, member
+from .vectors import condensed, expecting_vectors
 
 _WORTH_CONDENSING = 3000  # bytes; about 256 floats
 

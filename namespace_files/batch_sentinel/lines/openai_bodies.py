@@ -5,12 +5,12 @@ from typing import Any
 from msgspec import Raw, Struct
 from msgspec.json import encode
 
-from batch_sentinel.lines.decoding import ABSENT
-from batch_sentinel.lines.failures import failure
-from batch_sentinel.lines.flaws import EMPTY, REFUSED, TRUNCATED, UNFINISHED, unknown_ending, worst
-from batch_sentinel.lines.format import PLAIN, UNKNOWN_SHAPE, Expectation, Flaw, Reading
-from batch_sentinel.lines.schemas import check_answer, check_tool_call
-from batch_sentinel.lines.vectors import WRONG_COUNT, judge_vectors
+from .decoding import ABSENT
+from .failures import failure
+from .flaws import EMPTY, REFUSED, TRUNCATED, UNFINISHED, unknown_ending, worst
+from .format import PLAIN, UNKNOWN_SHAPE, Expectation, Flaw, Reading
+from .schemas import check_answer, check_tool_call
+from .vectors import WRONG_COUNT, judge_vectors
 
 _FINISH_REASONS: dict[str | None, Flaw | None] = {
     "stop": None,

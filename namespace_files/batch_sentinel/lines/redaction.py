@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from batch_sentinel.lines.decoding import ANY_JSON, decode
-from batch_sentinel.text import one_line
+from ..text import one_line
+from .decoding import ANY_JSON, decode
 
 # The name of a model or a parameter stays, since it is often the whole diagnosis. Any other quotation ends the
 # message: quoted text can hold quotes itself, so its end cannot be found.

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.json import encode
 
-from batch_sentinel.lines.decoding import ANY_JSON, UNDECODABLE, decode
-from batch_sentinel.lines.flaws import off_schema
-from batch_sentinel.lines.format import PLAIN, Expectation, Flaw
+from .decoding import ANY_JSON, UNDECODABLE, decode
+from .flaws import off_schema
+from .format import PLAIN, Expectation, Flaw
 
 if TYPE_CHECKING:
     from jsonschema_rs import Validator

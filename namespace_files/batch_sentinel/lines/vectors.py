@@ -6,9 +6,9 @@ from functools import lru_cache
 
 from msgspec import Raw
 
-from batch_sentinel.lines.decoding import ANY_JSON, decode
-from batch_sentinel.lines.flaws import EMPTY, off_schema
-from batch_sentinel.lines.format import Expectation, Flaw
+from .decoding import ANY_JSON, decode
+from .flaws import EMPTY, off_schema
+from .format import Expectation, Flaw
 
 WRONG_COUNT = off_schema("vector_count", "The answer does not hold one vector for each input.")
 WRONG_DIMENSION = off_schema("vector_dimension", "A vector has another dimension than was asked for or is usual.")

@@ -6,11 +6,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.json import Decoder
 
-from batch_sentinel.lines import openai
-from batch_sentinel.lines.failures import status_of_grpc
-from batch_sentinel.lines.flaws import EMPTY
-from batch_sentinel.lines.format import PLAIN, UNKNOWN_SHAPE, Expectation, Flaw, LineFormat, Reading
-from batch_sentinel.lines.openai_bodies import Body, Error, error_flaw, read_body
+from . import openai
+from .failures import status_of_grpc
+from .flaws import EMPTY
+from .format import PLAIN, UNKNOWN_SHAPE, Expectation, Flaw, LineFormat, Reading
+from .openai_bodies import Body, Error, error_flaw, read_body
 
 _MEDIA = ("url", "b64_json", "base64")
 _AROUND_MEDIA = ("data", "images", "image", "video")

@@ -10,8 +10,9 @@ import msgspec
 from ..lines.anthropic import FORMAT
 from ..text import one_line
 from ..times import DAY, epoch_seconds
-from .base import COMMON_CHANNELS, Count, Page, Provider, Source, checked_id, creation_time, page_by_last_id, shaped
+from .base import COMMON_CHANNELS, Count, Page, Provider, Source
 from .batch import ENDED, Batch, State
+from .shapes import checked_id, creation_time, page_by_last_id, shaped
 
 if TYPE_CHECKING:
     from .http import Connection

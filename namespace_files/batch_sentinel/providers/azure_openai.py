@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from msgspec.structs import replace
 
 from ..times import DAY
-from .base import NEUTRAL_CHANNELS, Page, levels_of, page_by_last_id
+from .base import NEUTRAL_CHANNELS, Page, levels_of
 from .batch import Batch
 from .openai import OpenAI
+from .shapes import page_by_last_id
 
 if TYPE_CHECKING:
     from .http import Connection

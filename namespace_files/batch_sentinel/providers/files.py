@@ -23,6 +23,14 @@ class Downloaded(NamedTuple):
     size_confirmed: bool
 
 
+def line_too_long() -> ProviderError:
+    return ProviderError(Failure.UNREADABLE, f"A line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
+
+
+def cut_in_a_line() -> ProviderError:
+    return TransientError(Failure.UNAVAILABLE, "The download ended in the middle of a line")
+
+
 def read_head(provider: Provider, connection: Connection, file: str) -> bytes:
     def attempt() -> bytes:
         head = bytearray()
@@ -59,14 +67,12 @@ def download(
                     unfinished += chunk
                 on_bytes(received, size)
                 if len(unfinished) > MAX_LINE_BYTES:
-                    raise ProviderError(
-                        Failure.UNREADABLE, f"A line is longer than the limit of {MAX_LINE_BYTES:,} bytes"
-                    )
+                    raise line_too_long()
         if size is not None and received < size:
             raise TransientError(Failure.UNAVAILABLE, f"The download ended after {received:,} of {size:,} bytes")
         last = bytes(unfinished.strip())
         if last and received != size and not _is_json(last):
-            raise TransientError(Failure.UNAVAILABLE, "The download ended in the middle of a line")
+            raise cut_in_a_line()
         return Downloaded(received, lines + bool(last), received == size)
 
     return with_retries(attempt, connection.clock, DOWNLOAD_PATIENCE_SECONDS)

@@ -12,22 +12,19 @@ from ..lines.gemini import FORMAT
 from ..lines.schemas import member
 from ..text import one_line
 from ..times import HOUR, epoch_seconds
-from .base import (
-    Count,
-    Page,
-    Provider,
+from .base import Count, Page, Provider, levels_of
+from .batch import ENDED, Batch, State
+from .shapes import (
     as_lines,
     batch_errors,
     checked_id,
     creation_time,
-    levels_of,
     shaped,
     shown,
     shown_files,
     shown_metadata,
     unreadable,
 )
-from .batch import ENDED, Batch, State
 
 if TYPE_CHECKING:
     from .http import Connection
@@ -103,6 +100,7 @@ class Gemini(Provider):
     title = "Gemini"
     base_url = "https://generativelanguage.googleapis.com"
     id_member = "name"
+    resource_prefix = "batches/"
     contracts: ClassVar = levels_of(name)
     line_format = FORMAT
     shows = frozenset({"model", "metadata"})

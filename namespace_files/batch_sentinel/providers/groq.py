@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import msgspec
 from msgspec.structs import replace
 
-from .base import NEUTRAL_CHANNELS, Page, levels_of, shaped, with_path_of
+from .base import NEUTRAL_CHANNELS, Page, levels_of, with_path_of
 from .batch import Batch, State
 from .openai import OpenAI
+from .shapes import shaped
 
 if TYPE_CHECKING:
     from .http import Connection

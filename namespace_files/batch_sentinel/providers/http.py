@@ -18,10 +18,12 @@ _MAX_ERROR_BYTES = 64_000
 _TIMEOUT = httpx.Timeout(30, connect=10)
 # These come as 429 too, and waiting does not help.
 _OUT_OF_MONEY = ("insufficient_quota", "spend_limit", "credit_balance", "usage_limit", "billing_")
-# Gemini and xAI answer a wrong key with a 400.
+# Some providers and gateways answer a wrong key with a 400.
 _WRONG_KEY = ("API_KEY_INVALID", "API key not valid", "Incorrect API key")
 # A shorter key is a placeholder, such as "test", and could as well be part of an id.
 _SHORTEST_REAL_KEY = 12
+# In an error's text nothing depends on the words, so all but the shortest placeholders are masked.
+_SHORTEST_MASKED_KEY = 4
 
 
 def url_problem(url: str) -> str | None:
@@ -93,7 +95,7 @@ class Connection:
         return body.replace(self._key.encode(), b"[key]") if len(self._key) >= _SHORTEST_REAL_KEY else body
 
     def _without_key(self, text: str) -> str:
-        return text.replace(self._key, "[key]") if len(self._key) > 3 else text
+        return text.replace(self._key, "[key]") if len(self._key) >= _SHORTEST_MASKED_KEY else text
 
     def _is_own(self, url: httpx.URL) -> bool:
         return _origin(url) == _origin(self._client.base_url)

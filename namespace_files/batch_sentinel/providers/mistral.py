@@ -11,16 +11,13 @@ import msgspec
 from ..lines.openai import FORMAT
 from ..text import one_line
 from ..times import DAY, epoch_seconds
-from .base import (
-    MAX_ERRORS,
-    Count,
-    Page,
-    Provider,
+from .base import MAX_ERRORS, Count, Page, Provider, levels_of
+from .batch import ENDED, Batch, State
+from .shapes import (
     as_lines,
     batch_errors,
     checked_id,
     creation_time,
-    levels_of,
     shaped,
     shown,
     shown_endpoint,
@@ -28,7 +25,6 @@ from .base import (
     shown_metadata,
     unreadable,
 )
-from .batch import ENDED, Batch, State
 
 if TYPE_CHECKING:
     from .http import Connection

@@ -11,17 +11,12 @@ import msgspec
 from ..lines.openai import FORMAT
 from ..text import one_line
 from ..times import duration_seconds, epoch_seconds
-from .base import (
-    MAX_ERRORS,
-    NEUTRAL_CHANNELS,
-    Count,
-    Page,
-    Provider,
-    Source,
+from .base import MAX_ERRORS, NEUTRAL_CHANNELS, Count, Page, Provider, Source, levels_of
+from .batch import ENDED, Batch, State, canonical_endpoint
+from .shapes import (
     batch_errors,
     checked_id,
     creation_time,
-    levels_of,
     page_by_last_id,
     shaped,
     shown,
@@ -29,7 +24,6 @@ from .base import (
     shown_files,
     shown_metadata,
 )
-from .batch import ENDED, Batch, State, canonical_endpoint
 
 if TYPE_CHECKING:
     from .http import Connection

@@ -11,19 +11,9 @@ import msgspec
 from ..lines.openai import FORMAT
 from ..text import one_line
 from ..times import DAY, epoch_seconds
-from .base import (
-    Page,
-    Provider,
-    checked_id,
-    creation_time,
-    levels_of,
-    shaped,
-    shown,
-    shown_endpoint,
-    shown_files,
-    with_path_of,
-)
+from .base import Page, Provider, levels_of, with_path_of
 from .batch import ENDED, Batch, BatchError, State
+from .shapes import checked_id, creation_time, shaped, shown, shown_endpoint, shown_files
 
 if TYPE_CHECKING:
     from .http import Connection

@@ -11,21 +11,9 @@ from ..errors import ProviderError
 from ..lines.xai import FORMAT
 from ..text import one_line
 from ..times import DAY, epoch_seconds
-from .base import (
-    Count,
-    Page,
-    Provider,
-    as_lines,
-    checked_id,
-    creation_time,
-    levels_of,
-    shaped,
-    shown_files,
-    shown_metadata,
-    unreadable,
-    with_path_of,
-)
+from .base import Count, Page, Provider, levels_of, with_path_of
 from .batch import ENDED, Batch, BatchError, State
+from .shapes import as_lines, checked_id, creation_time, shaped, shown_files, shown_metadata, unreadable
 
 if TYPE_CHECKING:
     from .http import Connection

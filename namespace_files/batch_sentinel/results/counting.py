@@ -10,8 +10,9 @@ from ..lines.format import MAX_LINE_BYTES, LineFormat
 from ..lines.schemas import member
 from ..providers.base import Provider
 from ..providers.batch import Batch
+from ..providers.files import cut_in_a_line, line_too_long
 from ..providers.http import Connection
-from ..providers.retries import TransientError, with_retries
+from ..providers.retries import with_retries
 
 # A line's id and whether it is a success, or None for a line that is not JSON.
 Mark = tuple[str | None, bool] | None
@@ -87,9 +88,9 @@ def _marks(provider: Provider, connection: Connection, file: str, sort: Callable
             *lines, rest = rest.split(b"\n")
             found += (sort(bytes(line)) for line in lines if line.strip())
         elif len(rest) > MAX_LINE_BYTES:
-            raise ProviderError(Failure.UNREADABLE, f"A line is longer than the limit of {MAX_LINE_BYTES:,} bytes")
+            raise line_too_long()
     if rest.strip():
         if (last := sort(bytes(rest))) is None:
-            raise TransientError(Failure.UNAVAILABLE, "The download ended in the middle of a line")
+            raise cut_in_a_line()
         found.append(last)
     return found

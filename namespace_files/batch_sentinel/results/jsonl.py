@@ -5,8 +5,8 @@ import io
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from batch_sentinel.errors import BatchSentinelError, UsageError
-from batch_sentinel.lines.format import MAX_LINE_BYTES
+from ..errors import BatchSentinelError, UsageError
+from ..lines.format import MAX_LINE_BYTES
 
 _BLOCK_BYTES = 2**18  # with its copies, a block stays in the processor's cache
 

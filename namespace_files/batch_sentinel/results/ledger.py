@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator, Mapping
 from msgspec import Struct
 from msgspec.json import encode
 
-from batch_sentinel.lines.decoding import UNDECODABLE
-from batch_sentinel.lines.format import UNKNOWN_SHAPE, Flaw, LineFormat, Outcome, Reading
-from batch_sentinel.lines.vectors import WRONG_DIMENSION
-from batch_sentinel.results.errors import ErrorCounter
-from batch_sentinel.results.requests import Requests
-from batch_sentinel.results.summary import MAX_EXAMPLES, UNKNOWN_ID, UNREADABLE
+from ..lines.decoding import UNDECODABLE
+from ..lines.format import UNKNOWN_SHAPE, Flaw, LineFormat, Outcome, Reading
+from ..lines.vectors import WRONG_DIMENSION
+from .requests import Requests
+from .summary import MAX_EXAMPLES, UNKNOWN_ID, UNREADABLE
+from .tally import ErrorCounter
 
 NO_ID = ""  # stands for the request of an error that names none
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Self
 
-from batch_sentinel.results.summary import FileSize
+from .summary import FileSize
 
 
 class Output:

@@ -7,18 +7,19 @@ from pathlib import Path
 
 import msgspec
 
-from batch_sentinel.errors import BatchSentinelError, UsageError
-from batch_sentinel.files import staged
-from batch_sentinel.lines.decoding import ANY_JSON, UNDECODABLE, decode
-from batch_sentinel.lines.format import ACCEPTABLE, Flaw, LineFormat, Outcome
-from batch_sentinel.lines.redaction import without_echo
-from batch_sentinel.results.digest import BackgroundDigest
-from batch_sentinel.results.errors import ErrorTally, UnreadableResults
-from batch_sentinel.results.jsonl import read_blocks
-from batch_sentinel.results.ledger import NO_ID, Hindsight, Ledger
-from batch_sentinel.results.output import Output
-from batch_sentinel.results.requests import Requests, read_requests
-from batch_sentinel.results.summary import (
+from ..errors import BatchSentinelError, UsageError
+from ..files import staged
+from ..lines.decoding import ANY_JSON, UNDECODABLE, decode
+from ..lines.format import ACCEPTABLE, Flaw, LineFormat, Outcome
+from ..lines.redaction import without_echo
+from ..text import one_line
+from .digest import BackgroundDigest
+from .errors import UnreadableResults
+from .jsonl import read_blocks
+from .ledger import NO_ID, Hindsight, Ledger
+from .output import Output
+from .requests import Requests, read_requests
+from .summary import (
     MAX_ERRORS,
     REJECTED_FILE,
     RETRY_FILE,
@@ -30,7 +31,7 @@ from batch_sentinel.results.summary import (
     Summary,
     Tokens,
 )
-from batch_sentinel.text import one_line
+from .tally import ErrorTally
 
 _LINES_TO_RECOGNISE = 20
 _SUSPECTS_OF_AN_ECHO = 100

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from batch_sentinel.errors import UsageError
-from batch_sentinel.lines.decoding import UNDECODABLE, mended
-from batch_sentinel.lines.format import PLAIN, Expectation, LineFormat
-from batch_sentinel.results.jsonl import read_blocks
-from batch_sentinel.text import one_line
+from ..errors import UsageError
+from ..lines.decoding import UNDECODABLE, mended
+from ..lines.format import PLAIN, Expectation, LineFormat
+from ..text import one_line
+from .jsonl import read_blocks
 
 
 class Requests(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from batch_sentinel.results.errors import ErrorTally
+from .tally import ErrorTally
 
 USABLE_FILE = "usable.jsonl"
 REJECTED_FILE = "rejected.jsonl"

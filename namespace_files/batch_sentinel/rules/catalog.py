@@ -1,6 +1,5 @@
 """Finds contracts and health rules by id, among the shipped ones and the user's own."""
 
-import re
 from functools import reduce
 from pathlib import Path
 
@@ -17,7 +16,7 @@ _OWN_MEMBERS = ("id", "version", "publisher", "certification", "proves")
 
 
 def is_health(rule_file_id: str) -> bool:
-    return re.split(r"[._-]", rule_file_id)[-1] == "health"
+    return rule_file_id.endswith(".health")
 
 
 def _files_in(folder: Path) -> dict[str, Path]:
@@ -60,6 +59,9 @@ class Catalog:
 
     def health_document(self, also: Path | None = None) -> Members:
         """The shipped rules, under each of the user's files that is named `*.health.yaml`."""
+        for name, path in self.own.items():
+            if "health" in name and not is_health(name) and "rules" in documents.load(path):
+                raise UsageError(f"{path} holds health rules, which count only in a file named *.health.yaml.")
         paths = [path for name, path in self.files.items() if is_health(name)]
         return reduce(self._laid_over, map(documents.load, dict.fromkeys([*paths, also or paths[0]])))
 

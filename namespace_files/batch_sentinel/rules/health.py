@@ -14,6 +14,7 @@ from .checks import Check, Member, Placed, check_problems, compile_checks, repea
 from .contract import Id
 
 Scope = Literal["batch", "pool", "pipeline"]
+Names = Mapping[Scope, Collection[str]]
 
 _FORMS: dict[str, Callable[[Any], str]] = {
     "": one_line,
@@ -31,7 +32,7 @@ class HealthRule(Member, frozen=True, kw_only=True):
     when: Annotated[list[Check], msgspec.Meta(min_length=1)]
     message: str
     advice: str
-    # Of a group's rules only the first that fires speaks, and a batch's finding stands for its pool's.
+    # Of a group's rules only the worst that fires speaks, and a batch's finding stands for its pool's.
     group: str | None = None
     # Whether to look up the batch's commonest error.
     diagnose: bool = False
@@ -46,15 +47,15 @@ class HealthFile(Member, frozen=True, kw_only=True):
 
 
 class HealthRules:
-    """`words` are the names that each scope's messages may use, and `inputs` the members of $input."""
+    """Checks may read each scope's `facts`, and `inputs` as $input. Messages may name those, and its `phrases`."""
 
-    def __init__(
-        self, document: documents.Members, words: Mapping[Scope, Collection[str]], inputs: Collection[str]
-    ) -> None:
+    def __init__(self, document: documents.Members, facts: Names, phrases: Names, inputs: Collection[str]) -> None:
         self.file = documents.convert(document, HealthFile)
-        documents.refuse(document, self._problems(words, inputs))
-        self._rules = {scope: [rule for rule in self.file.rules if rule.scope == scope] for scope in words}
-        self._paths = {scope: compile_checks(document, self._checks(scope)) for scope in words}
+        documents.refuse(document, self._problems(facts, phrases, inputs))
+        # So that in a group a warning never speaks in place of a page.
+        worst_first = sorted(self.file.rules, key=lambda rule: rule.severity != "CRITICAL")
+        self._rules = {scope: [rule for rule in worst_first if rule.scope == scope] for scope in facts}
+        self._paths = {scope: compile_checks(document, self._checks(scope)) for scope in facts}
 
     def fired(self, scope: Scope, facts: Mapping[str, Any], inputs: Mapping[str, Any]) -> Iterator[HealthRule]:
         """The rules whose checks all hold. One that is unknown does not."""
@@ -74,16 +75,18 @@ class HealthRules:
             if rule.scope == scope
         ]
 
-    def _problems(self, words: Mapping[Scope, Collection[str]], inputs: Collection[str]) -> Problems:
+    def _problems(self, facts: Names, phrases: Names, inputs: Collection[str]) -> Problems:
         yield from repeated_ids("rules", [rule.id for rule in self.file.rules])
-        for scope in words:
+        for scope in facts:
             for place, check in self._checks(scope):
                 yield from check_problems(place, check, {"observed": [scope], "input": inputs})
-                for fact in check.facts_read(scope) - set(words[scope]):
-                    yield place, f"a {scope} has no '{fact}'. {choose_from(fact, words[scope])}"
+                for fact in check.facts_read(scope) - set(facts[scope]):
+                    yield place, f"a {scope} has no '{fact}'. {choose_from(fact, facts[scope])}"
         for index, rule in enumerate(self.file.rules):
             for key in ("message", "advice"):
-                if problem := _template_problem(getattr(rule, key), [*words[rule.scope], *inputs]):
+                if problem := _template_problem(
+                    getattr(rule, key), [*facts[rule.scope], *phrases.get(rule.scope, ()), *inputs]
+                ):
                     yield ("rules", index, key), problem
 
 

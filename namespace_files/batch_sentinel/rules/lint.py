@@ -5,11 +5,13 @@ from ..errors import UsageError
 from ..inputs import read_input
 from ..providers import PROVIDERS
 from ..providers.base import Source
+from ..providers.batch import Batch, State
 from ..text import choose_from, one_line
 from .checks import Placed, check_problems, repeated_ids
 from .contract import Contract
 
 _SECTIONS = ("conditions", "contradictions", "states")
+_BATCH_FACTS = Batch(id="", state=State.UNKNOWN, status="", created_at=0).facts()
 
 
 def placed_checks(contract: Contract) -> list[Placed]:
@@ -39,6 +41,8 @@ def contract_problems(contract: Contract) -> Problems:
     }
     for place, check in placed_checks(contract):
         yield from check_problems(place, check, scope)
+        for fact in check.facts_read("batch") - _BATCH_FACTS.keys():
+            yield place, f"a batch has no '{fact}'. {choose_from(fact, _BATCH_FACTS)}"
     for section in _SECTIONS:
         yield from repeated_ids(section, [rule.id for rule in getattr(contract, section)])
     if not any(strategy.required for strategy in contract.correlation):

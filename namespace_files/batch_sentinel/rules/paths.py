@@ -54,7 +54,7 @@ class Paths:
             return dict(zip(self._others, jq_process.evaluate(self._program, scope), strict=True))
         except TimeoutError:
             raise UsageError(
-                f"jq passed its limit of {jq_process.MAX_SECONDS} s or {jq_process.MAX_BYTES >> 30} GiB. "
+                f"jq passed its limit of {jq_process.MAX_SECONDS} s or {jq_process.MAX_BYTES >> 30} GiB, or crashed. "
                 f"Look for a loop in: {one_line(' ; '.join(reversed(self._others)), 500)}"
             ) from None
 

@@ -6,8 +6,8 @@ import signal
 import threading
 from contextlib import suppress
 
-from batch_sentinel.sandbox import Sandbox
-from batch_sentinel.sandbox.scenarios import SHOWCASE, populate
+from . import Sandbox
+from .scenarios import SHOWCASE, populate
 
 
 def main() -> None:
@@ -22,8 +22,8 @@ def main() -> None:
         batches = populate(sandbox)
         for provider in SHOWCASE:
             account = sandbox.account(provider)
-            print(f"{provider.upper()}_BASE_URL={account.base_url}\n{provider.upper()}_API_KEY={account.key}")
-        print(f"SLACK_WEBHOOK={sandbox.slack.url}\nBatches:", *batches, flush=True)
+            print(f"export {provider.upper()}_BASE_URL={account.base_url} {provider.upper()}_API_KEY={account.key}")
+        print(f"export SLACK_WEBHOOK={sandbox.slack.url}\n# Batches:", *batches, flush=True)
         threading.Event().wait()
 
 

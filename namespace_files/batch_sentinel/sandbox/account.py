@@ -11,12 +11,12 @@ from typing import Any, ClassVar
 import msgspec
 from msgspec.structs import replace
 
-from batch_sentinel.clock import Clock
-from batch_sentinel.sandbox.batch import Batch, Request, State
-from batch_sentinel.sandbox.faults import Fault, PlannedFault
-from batch_sentinel.sandbox.listing import Entry, Listing
-from batch_sentinel.sandbox.script import Script
-from batch_sentinel.sandbox.wire import ApiError, Call, Json, Reply
+from ..clock import Clock
+from .batch import Batch, Request, State
+from .faults import Fault, PlannedFault
+from .listing import Entry, Listing
+from .script import Script
+from .wire import ApiError, Call, Json, Reply
 
 Routes = dict[str, Callable[..., Reply]]  # "METHOD path regex" -> handler(call, *groups)
 

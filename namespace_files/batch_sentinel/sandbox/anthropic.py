@@ -5,9 +5,9 @@ from typing import Annotated
 
 import msgspec
 
-from batch_sentinel.sandbox.account import Account, Routes
-from batch_sentinel.sandbox.batch import WINDOW_SECONDS, Batch, Outcome, Request, State, jsonl
-from batch_sentinel.sandbox.wire import ApiError, Call, Json, Reply, rfc_3339
+from .account import Account, Routes
+from .batch import WINDOW_SECONDS, Batch, Outcome, Request, State, jsonl
+from .wire import ApiError, Call, Json, Reply, rfc_3339
 
 VERSIONS = ("2023-06-01", "2026-10-21")
 STOP_REASONS = {"truncated": "max_tokens", "refused": "refusal"}

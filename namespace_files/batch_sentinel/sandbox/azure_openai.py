@@ -1,9 +1,9 @@
 """Azure OpenAI's v1 API, for reading."""
 
-from batch_sentinel.sandbox.account import Routes
-from batch_sentinel.sandbox.batch import State
-from batch_sentinel.sandbox.openai import OpenAIAccount, OpenAIBatch
-from batch_sentinel.sandbox.wire import ApiError, Call, Json
+from .account import Routes
+from .batch import State
+from .openai import OpenAIAccount, OpenAIBatch
+from .wire import ApiError, Call, Json
 
 
 class AzureBatch(OpenAIBatch):

@@ -10,9 +10,9 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from batch_sentinel.clock import Clock
-from batch_sentinel.sandbox.script import Ending, Flaw, Phase, Script
-from batch_sentinel.sandbox.wire import Json
+from ..clock import Clock
+from .script import Ending, Flaw, Phase, Script
+from .wire import Json
 
 Outcome = Literal["answered", "failed", "unrun"] | Flaw
 WINDOW_SECONDS = 24 * 3600

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from batch_sentinel.sandbox.wire import Call, Reply
+from .wire import Call, Reply
 
 
 class Fault(msgspec.Struct, frozen=True, kw_only=True):

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from batch_sentinel.sandbox.account import Account, Routes
-from batch_sentinel.sandbox.batch import Batch, Outcome, Request, State, jsonl
-from batch_sentinel.sandbox.wire import ApiError, Call, Json, Reply, rfc_3339
+from .account import Account, Routes
+from .batch import Batch, Outcome, Request, State, jsonl
+from .wire import ApiError, Call, Json, Reply, rfc_3339
 
 STATES = {
     "validating": "PENDING",

@@ -1,9 +1,9 @@
 """Groq's Batch API, for reading."""
 
-from batch_sentinel.sandbox.account import Routes
-from batch_sentinel.sandbox.batch import WINDOW_SECONDS, State
-from batch_sentinel.sandbox.openai import OpenAIAccount, OpenAIBatch
-from batch_sentinel.sandbox.wire import Call, Json, Reply
+from .account import Routes
+from .batch import WINDOW_SECONDS, State
+from .openai import OpenAIAccount, OpenAIBatch
+from .wire import Call, Json, Reply
 
 
 class GroqBatch(OpenAIBatch):

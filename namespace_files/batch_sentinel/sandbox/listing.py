@@ -3,8 +3,8 @@
 from bisect import bisect_left, insort
 from typing import NamedTuple
 
-from batch_sentinel.sandbox.batch import Batch
-from batch_sentinel.sandbox.wire import ApiError
+from .batch import Batch
+from .wire import ApiError
 
 
 class Entry(NamedTuple):

@@ -1,9 +1,9 @@
 """Mistral's batch jobs, for reading."""
 
-from batch_sentinel.sandbox.account import Routes
-from batch_sentinel.sandbox.batch import Outcome, Request, State
-from batch_sentinel.sandbox.openai import Job, OpenAIAccount
-from batch_sentinel.sandbox.wire import ApiError, Call, Json, Reply
+from .account import Routes
+from .batch import Outcome, Request, State
+from .openai import Job, OpenAIAccount
+from .wire import ApiError, Call, Json, Reply
 
 STATUSES = {
     "validating": "QUEUED",

@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Literal, NamedTuple, cast
 
 import msgspec
 
-from batch_sentinel.clock import Clock
-from batch_sentinel.sandbox.account import Account, Routes
-from batch_sentinel.sandbox.batch import WINDOW_SECONDS, Batch, Outcome, Request, State, jsonl
-from batch_sentinel.sandbox.openai_bodies import answer
-from batch_sentinel.sandbox.wire import ApiError, Call, Json, Reply
+from ..clock import Clock
+from .account import Account, Routes
+from .batch import WINDOW_SECONDS, Batch, Outcome, Request, State, jsonl
+from .openai_bodies import answer
+from .wire import ApiError, Call, Json, Reply
 
 STATUS_OF_CODE = {"rate_limit_exceeded": 429, "insufficient_quota": 429, "server_error": 500, "model_not_found": 404}
 

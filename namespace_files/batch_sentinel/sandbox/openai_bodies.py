@@ -1,7 +1,7 @@
 """What OpenAI's endpoints answer to one request."""
 
-from batch_sentinel.sandbox.batch import Outcome, Request
-from batch_sentinel.sandbox.wire import Json
+from .batch import Outcome, Request
+from .wire import Json
 
 REFUSAL = "I can't help with that."
 

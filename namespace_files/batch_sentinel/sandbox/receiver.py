@@ -5,7 +5,7 @@ from typing import Annotated
 
 import msgspec
 
-from batch_sentinel.sandbox.wire import Call, Json, Reply
+from .wire import Call, Json, Reply
 
 # From Slack's Block Kit reference.
 MOST_BLOCKS = 50

@@ -2,18 +2,18 @@
 
 from typing import Self
 
-from batch_sentinel.clock import Clock, SystemClock
-from batch_sentinel.sandbox.account import Account
-from batch_sentinel.sandbox.anthropic import AnthropicAccount
-from batch_sentinel.sandbox.azure_openai import AzureAccount
-from batch_sentinel.sandbox.gemini import GeminiAccount
-from batch_sentinel.sandbox.groq import GroqAccount
-from batch_sentinel.sandbox.mistral import MistralAccount
-from batch_sentinel.sandbox.openai import OpenAIAccount
-from batch_sentinel.sandbox.receiver import Receiver
-from batch_sentinel.sandbox.server import Server
-from batch_sentinel.sandbox.together import TogetherAccount
-from batch_sentinel.sandbox.xai import XAIAccount
+from ..clock import Clock, SystemClock
+from .account import Account
+from .anthropic import AnthropicAccount
+from .azure_openai import AzureAccount
+from .gemini import GeminiAccount
+from .groq import GroqAccount
+from .mistral import MistralAccount
+from .openai import OpenAIAccount
+from .receiver import Receiver
+from .server import Server
+from .together import TogetherAccount
+from .xai import XAIAccount
 
 DIALECTS: dict[str, type[Account]] = {
     "openai": OpenAIAccount,

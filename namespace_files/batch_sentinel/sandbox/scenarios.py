@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from batch_sentinel.sandbox import Batch, Sandbox, Script
+from . import Batch, Sandbox, Script
 
 HOUR = 3600
 

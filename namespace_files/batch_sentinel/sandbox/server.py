@@ -9,7 +9,7 @@ from socketserver import ThreadingTCPServer
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from batch_sentinel.sandbox.wire import Call, Reply
+from .wire import Call, Reply
 
 
 class Server(ThreadingTCPServer):

@@ -1,9 +1,9 @@
 """Together's Batch API, for reading."""
 
-from batch_sentinel.sandbox.account import Routes
-from batch_sentinel.sandbox.batch import WINDOW_SECONDS, Outcome, Request, State
-from batch_sentinel.sandbox.openai import Job, OpenAIAccount
-from batch_sentinel.sandbox.wire import ApiError, Call, Json, Reply, rfc_3339
+from .account import Routes
+from .batch import WINDOW_SECONDS, Outcome, Request, State
+from .openai import Job, OpenAIAccount
+from .wire import ApiError, Call, Json, Reply, rfc_3339
 
 STATUSES = {"finalizing": "IN_PROGRESS", "cancelling": "CANCELING"}
 

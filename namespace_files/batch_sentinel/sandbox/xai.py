@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from batch_sentinel.sandbox.account import Account, Routes
-from batch_sentinel.sandbox.batch import WINDOW_SECONDS, State
-from batch_sentinel.sandbox.openai import OpenAIBatch
-from batch_sentinel.sandbox.openai_bodies import answer
-from batch_sentinel.sandbox.wire import ApiError, Call, Json, Reply, rfc_3339
+from .account import Account, Routes
+from .batch import WINDOW_SECONDS, State
+from .openai import OpenAIBatch
+from .openai_bodies import answer
+from .wire import ApiError, Call, Json, Reply, rfc_3339
 
 
 class XAIBatch(OpenAIBatch):

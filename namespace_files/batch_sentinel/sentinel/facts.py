@@ -78,10 +78,11 @@ def health_rules(document: Members) -> HealthRules:
     return HealthRules(
         document,
         {
-            "batch": [*batch_facts(sample, "", None, None, 0), *batch_words(sample, 0)],
+            "batch": list(batch_facts(sample, "", None, None, 0)),
             "pool": list(pool_facts([])),
             "pipeline": list(pipeline_facts("", 0, None, 0)),
         },
+        {"batch": list(batch_words(sample, 0))},
         Thresholds.__struct_fields__,
     )
 

@@ -13,7 +13,7 @@ from ..providers.files import read_head
 from ..providers.http import Connection
 from ..providers.listing import OddItem, list_batches
 from ..results.counting import count_requests
-from ..results.errors import commonest_error
+from ..results.tally import commonest_error
 from ..times import DAY, MINUTE, span
 from .endings import Ending
 from .threads import side_by_side

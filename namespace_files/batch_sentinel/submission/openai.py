@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from ..providers.base import shaped
+from ..providers.shapes import shaped
 from ..text import choose_from, one_line
 from .dialect import Complaints, Dialect, Json, LineRules, post_once
 from .request_file import RequestFile

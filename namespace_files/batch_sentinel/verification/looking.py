@@ -16,7 +16,8 @@ from ..providers.batch import Batch
 from ..providers.files import read_head
 from ..providers.http import Connection
 from ..results.collect import Collector
-from ..results.errors import NotCollected, commonest_error
+from ..results.errors import NotCollected
+from ..results.tally import commonest_error
 from .evidence import Look, Observation, Problem
 from .request import Candidate
 
