@@ -40,7 +40,7 @@ def test_ids_are_counted_and_not_lines(world):
     account = world.account("together")
     batch = account.add()
     first = json.loads(batch.request_lines().splitlines()[0])["custom_id"]
-    account.fail(Fault(body=jsonl(*[answer(first)] * 9, answer("foreign"))), path="output")
+    account.fail(Fault(body=jsonl(*[answer(first)] * 9, answer("foreign"))), path="output", times=None)
     assert world.check().failed_requests == 9
 
 

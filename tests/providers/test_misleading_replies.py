@@ -42,3 +42,11 @@ def test_a_time_in_1970_is_no_time(world):
 def test_an_inline_mistral_job_without_its_count_keeps_its_answers(world):
     script = Script(inline=True, ending="cancelled", unrun=4, patch={"succeeded_requests": None})
     assert world.collect(world.account("mistral").add(script)).counts["usable"] == 6
+
+
+def test_two_files_that_are_short_by_as_much_do_not_add_up(world):
+    account = world.account("together")
+    batch = account.add()
+    account.fail(first_line(batch.results), path="output")
+    account.fail(first_line(batch.request_lines()), path="input")
+    assert [world.check(state="state").status for _ in range(2)] == ["WARNING", "HEALTHY"]

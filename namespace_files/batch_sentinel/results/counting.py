@@ -58,7 +58,9 @@ def _count(provider: Provider, connection: Connection, batch: Batch) -> tuple[Co
     failed = len(set(failures) - {None}) + failures.count(None)
     if total := batch.total or len(sent):
         succeeded = min(len(answered), total)
-        return Counts(total, succeeded, min(failed, total - succeeded)), len(results) == total
+        # With the input cut as well, the lines can be as many as the requests, and be for others.
+        adds_up = len(results) == total == len(answered) + failed
+        return Counts(total, succeeded, min(failed, total - succeeded)), adds_up
     return Counts(len(answered) + failed, len(answered), failed, doubt), False
 
 
