@@ -58,7 +58,7 @@ def test_v10_one_delivery_before_the_verification_and_two_more_at_once(kestra, a
 def test_a_finished_batch_waits_for_its_event_and_a_damaged_one_is_no_evidence(kestra, account):
     batch = account.add()
     kestra.engine.set_kv("company.team", f"batch-sentinel.events.{batch.id}", {"version": 1, "events": [{"id": 1}]})
-    waiting = kestra.waiting_in(start_verifying(kestra, batch), "wait_early")
+    waiting = kestra.waiting_in(start_verifying(kestra, batch), "wait_late")
     assert f"batch-sentinel.events.{batch.id} is damaged" in kestra.logged(waiting, "PENDING (batch_completed_event)")
     deliver(kestra, batch)
     assert kestra.engine.wait(waiting.id).outputs["verdict"] == "VERIFIED"
