@@ -128,7 +128,7 @@ def test_a_watch_survives_a_kill_and_restart_of_the_engine(kestra):
     kestra.engine.kill()
     batch.finish()
     kestra.engine.restart()
-    run = kestra.engine.wait(execution, seconds=180)
+    run = kestra.engine.wait(execution)
     assert (run.state, run.outputs["verdict"]) == ("SUCCESS", "VERIFIED")
     assert json.loads(kestra.engine.download(run.outputs["receipt"]))["watch"]["looks"] >= looks
 
