@@ -69,7 +69,7 @@ rules:
     severity: WARNING
     group: outcome
     when:
-      - {path: $observed.batch.counts_known and $observed.batch.uncounted == null, operator: eq, expected: false}
+      - {path: $observed.batch.counts_known, operator: eq, expected: false}
       - {path: $observed.batch.state, operator: eq, expected: completed}
     message: "{outcome} How many failed is unknown."
     advice: Collect the batch to count its results.
@@ -147,7 +147,7 @@ rules:
     group: time
     when:
       - {path: $observed.batch.state, operator: eq, expected: running}
-      - {path: $observed.batch.deadline == null, operator: eq, expected: true}
+      - {path: $observed.batch.has_deadline, operator: eq, expected: false}
       - {path: $observed.batch.seconds_old, operator: gt, expected: 604800}
     message: "It is still {status} after {seconds_old:span}: {progress}, {time_left}."
     advice: "{next_step}"

@@ -3,6 +3,7 @@ import pytest
 from batch_sentinel import UsageError, shipped
 from batch_sentinel.examples import run_cases
 from batch_sentinel.providers import PROVIDERS
+from batch_sentinel.rules import jq_process
 from batch_sentinel.rules.catalog import Catalog
 from batch_sentinel.sandbox import Script
 
@@ -221,3 +222,10 @@ def test_misnamed_health_rules_are_refused_and_a_contract_about_health_is_not(wo
     save(tmp_path, "acme-health", HEALTH)
     with pytest.raises(UsageError, match=r"acme-health\.yaml holds health rules"):
         world.check()
+
+
+def test_the_shipped_health_rules_start_no_jq_which_would_cost_a_call_for_each_batch(world, monkeypatch):
+    monkeypatch.delattr(jq_process, "evaluate")
+    for script in (Script(), Script(duration=None), Script(patch={"request_counts": None})):
+        world.openai.add(script)
+    assert [finding.rule for finding in world.check().findings] == ["counts_missing"]

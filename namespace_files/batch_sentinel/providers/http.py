@@ -1,8 +1,10 @@
 """HTTP to one account: bounded in time and size, with the key kept to its own origin."""
 
 import json
+import ssl
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, Self
 
 import httpx
@@ -39,6 +41,12 @@ def url_problem(url: str) -> str | None:
     return None
 
 
+@cache
+def _trusted_authorities() -> ssl.SSLContext:
+    """Loading them takes longer than most calls."""
+    return httpx.create_ssl_context()
+
+
 def _origin(url: httpx.URL) -> tuple[str, bytes, int | None]:
     return url.scheme, url.raw_host, url.port
 
@@ -53,6 +61,7 @@ class Connection:
             base_url=base_url,
             headers={"User-Agent": "batch-sentinel"},
             timeout=_TIMEOUT,
+            verify=_trusted_authorities(),
             follow_redirects=True,
             max_redirects=5,
             event_hooks={"request": [self._authorize]},

@@ -38,7 +38,8 @@ class Check(Member, frozen=True, kw_only=True):
         return values[self.path], values[self.expected] if is_path(self.expected) else self.expected
 
     def holds(self, values: Mapping[str, Any], skew: float = 0) -> bool | None:
-        return operators.apply(self.operator, *self.operands(values), skew)
+        observed, expected = self.operands(values)
+        return operators.apply(self.operator, observed, expected, skew)
 
 
 Placed = tuple[KeyPath, Check]

@@ -16,7 +16,8 @@ def _kind(value: object) -> type:
 
 
 def _equal(observed: Any, expected: Any, _skew: float) -> bool | None:
-    return bool(observed == expected) if _kind(observed) is _kind(expected) else None
+    alike = type(observed) is type(expected) or _kind(observed) is _kind(expected)
+    return bool(observed == expected) if alike else None
 
 
 def _among(observed: Any, expected: Any, _skew: float) -> bool | None:

@@ -24,9 +24,10 @@ def batch_facts(
     facts.update(
         account=account,
         pipeline=pipeline,
-        counts_known=batch.unanswered is not None,
+        counts_known=batch.unanswered is not None and batch.uncounted is None,
         # Requests that a cancellation stopped may be among the failed, unless the provider counts them apart.
         failures_are_real=batch.state in _RAN or (batch.state is State.CANCELLED and batch.cancelled is not None),
+        has_deadline=batch.deadline is not None,
         lost_pct=_share(batch.lost, batch.total),
         seconds_old=max(now - batch.created_at, 0),
         seconds_in_phase=since(batch.phase_since),
