@@ -18,7 +18,8 @@ def test_the_module_serves_what_it_prints():
     command = [sys.executable, "-m", "batch_sentinel.sandbox"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
-            printed = dict(process.stdout.readline().strip().split("=") for _ in range(5))
+            lines = [process.stdout.readline() for _ in range(3)]
+            printed = dict(pair.split("=") for line in lines for pair in line.removeprefix("export ").split())
             headers = {"Authorization": f"Bearer {printed['OPENAI_API_KEY']}"}
             assert httpx.get(f"{printed['OPENAI_BASE_URL']}/batches/batch_clean", headers=headers).is_success
             httpx.post(printed["SLACK_WEBHOOK"], json={"text": "hello"})
