@@ -50,3 +50,8 @@ def test_two_files_that_are_short_by_as_much_do_not_add_up(world):
     account.fail(first_line(batch.results), path="output")
     account.fail(first_line(batch.request_lines()), path="input")
     assert [world.check(state="state").status for _ in range(2)] == ["WARNING", "HEALTHY"]
+
+
+def test_an_xai_batch_with_answers_and_no_total_is_not_an_empty_one(world):
+    batch = world.account("xai").add(Script(ending="cancelled", unrun=1, patch={"state": {"num_success": 9}}))
+    assert world.verify(batch, once=True).reason == "unreadable_reply"

@@ -44,6 +44,11 @@ class _Counters(msgspec.Struct):
     num_error: Count = 0
     num_cancelled: Count = 0
 
+    def __post_init__(self) -> None:
+        # Taken for an empty batch, its answers would not be fetched, and would be paid for again.
+        if not self.num_requests and (self.num_success or self.num_error):
+            raise ValueError("num_requests is missing, though some requests have run")
+
 
 class _Batch(msgspec.Struct):
     batch_id: str
