@@ -144,3 +144,7 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
         facts: dict[str, Any] = msgspec.to_builtins(self)
         facts.update(ended=self.ended, unanswered=self.unanswered, lost=self.lost, lacks_output=self.lacks_output)
         return facts | {"input_file": self.input_file}
+
+
+# For the names of the facts, which rules are linted against.
+BLANK_BATCH = Batch(id="", state=State.UNKNOWN, status="", created_at=0)

@@ -62,8 +62,13 @@ class HealthRules:
         values = self._paths[scope].read({"observed": {scope: facts}, "input": inputs})
         spoken: set[str] = set()
         for rule in self._rules[scope]:
-            # Most rules fail on their first check, and a generator for each would cost more than the check.
-            if rule.group not in spoken and rule.when[0].holds(values) and all(c.holds(values) for c in rule.when):
+            if rule.group in spoken:
+                continue
+            # A loop, since all() and its generator would cost more than the one check on which most rules fail.
+            for check in rule.when:
+                if not check.holds(values):
+                    break
+            else:
                 spoken.add(rule.group or rule.id)
                 yield rule
 

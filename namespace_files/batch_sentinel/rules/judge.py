@@ -89,6 +89,9 @@ class Judge:
     def sources(self) -> dict[str, Source]:
         return {channel.id: self.provider.channels[channel.id] for channel in self.contract.evidence.channels}
 
+    def needs(self, source: Source) -> bool:
+        return source in self.sources.values()
+
     def sources_of(self, rule: Rule) -> set[Source]:
         return {self.sources[channel] for channel in rule.reads("observed")}
 

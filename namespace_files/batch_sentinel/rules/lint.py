@@ -5,13 +5,13 @@ from ..errors import UsageError
 from ..inputs import read_input
 from ..providers import PROVIDERS
 from ..providers.base import Source
-from ..providers.batch import Batch, State
+from ..providers.batch import BLANK_BATCH
 from ..text import choose_from, one_line
 from .checks import Placed, check_problems, repeated_ids
 from .contract import Contract
 
 _SECTIONS = ("conditions", "contradictions", "states")
-_BATCH_FACTS = Batch(id="", state=State.UNKNOWN, status="", created_at=0).facts()
+_BATCH_FACTS = BLANK_BATCH.facts()
 
 
 def placed_checks(contract: Contract) -> list[Placed]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import advice
 from ..documents import Members
-from ..providers.batch import Batch, State
+from ..providers.batch import BLANK_BATCH, Batch, State
 from ..rules.health import HealthRules
 from ..thresholds import Thresholds
 from ..times import HOUR, span
@@ -75,15 +75,14 @@ def pipeline_facts(name: str, expected_every_hours: float, newest: Batch | None,
 
 def health_rules(document: Members) -> HealthRules:
     """Compiled against the names of the facts above."""
-    sample = Batch(id="", state=State.UNKNOWN, status="", created_at=0)
     return HealthRules(
         document,
         {
-            "batch": list(batch_facts(sample, "", None, None, 0)),
+            "batch": list(batch_facts(BLANK_BATCH, "", None, None, 0)),
             "pool": list(pool_facts([])),
             "pipeline": list(pipeline_facts("", 0, None, 0)),
         },
-        {"batch": list(batch_words(sample, 0))},
+        {"batch": list(batch_words(BLANK_BATCH, 0))},
         Thresholds.__struct_fields__,
     )
 

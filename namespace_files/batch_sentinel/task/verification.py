@@ -134,7 +134,7 @@ def _last_round(job: Job) -> Round:
     candidate = next(each for each in _candidates(job) if each.account.name == seen.account)
     if outputs["waiting"]:  # The loops ran out first.
         candidate = replace(candidate, timeout=0)
-    keeps_files = job.input("keep_files") is not False and Source.RESULTS in candidate.judge.sources.values()
+    keeps_files = job.input("keep_files") is not False and candidate.judge.needs(Source.RESULTS)
     collector = Collector(
         requests=Path("requests.jsonl") if job.input("requests") else None, out=Path() if keeps_files else None
     )

@@ -133,7 +133,7 @@ def _rule_on_batch(judge: Judge, judgement: Judgement, look: Look, batch: Batch,
         (Ruling(Word(rule.verdict), rule.id, found) for rule, found in states if found.result is Truth.TRUE), None
     )
     lagging = look.at < lag_ends_at and Source.RESULTS not in look.observations
-    unread = Source.RESULTS in judge.sources.values() and Source.RESULTS not in look.observations
+    unread = judge.needs(Source.RESULTS) and Source.RESULTS not in look.observations
     if unread and not (state and state.word is Word.PENDING):
         # Results are downloaded once, so not while a file may still be on its way.
         if lagging and (batch.lacks_output or not (state or batch.files_settled)):

@@ -61,10 +61,10 @@ def take_look(
     """Everything but the results, which are large and read once, by `read_results`."""
     account, readback = find(candidates[0].intent.batch_id, [each.account for each in candidates], clock)
     candidate = next(each for each in candidates if each.account is account)
-    observations, needed = {Source.READBACK: readback}, candidate.judge.sources.values()
-    if events and Source.EVENTS in needed:
+    observations, needs = {Source.READBACK: readback}, candidate.judge.needs
+    if events and needs(Source.EVENTS):
         observations[Source.EVENTS] = events
-    if Source.ERROR_FILE in needed and readback.value and (batch := account.provider.describe(readback.value)).ended:
+    if needs(Source.ERROR_FILE) and readback.value and (batch := account.provider.describe(readback.value)).ended:
         observations[Source.ERROR_FILE] = _observe(account, clock, partial(_error_file, batch))
     return candidate, Look(account=account.name, at=readback.at, observations=observations)
 

@@ -107,11 +107,7 @@ def read_intent(judge: Judge, batch_id: str, started_at: str | None, given: Mapp
 
 def where_events_arrive(found: list[Candidate], *, receiving: bool) -> list[Candidate]:
     """A contract that needs an event would wait out its whole timeout where none can come."""
-    able = [
-        each
-        for each in found
-        if Source.EVENTS not in each.judge.sources.values() or (receiving and each.account.sends_events)
-    ]
+    able = [each for each in found if not each.judge.needs(Source.EVENTS) or (receiving and each.account.sends_events)]
     if not able:
         raise UsageError(
             f"The contract {found[0].judge.contract.id} needs webhook events, and none can arrive here. They reach "

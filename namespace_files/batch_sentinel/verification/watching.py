@@ -65,7 +65,7 @@ def next_round(
 
 
 def require_reads_results(candidates: Sequence[Candidate]) -> None:
-    if judge := next((each.judge for each in candidates if Source.RESULTS not in each.judge.sources.values()), None):
+    if judge := next((each.judge for each in candidates if not each.judge.needs(Source.RESULTS)), None):
         raise UsageError(
             f"The contract {judge.contract.id} does not read the results, so it has no use for a request file or "
             "an output folder. Leave them out, or verify at the level 'usable'."
