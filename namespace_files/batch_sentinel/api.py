@@ -27,7 +27,7 @@ from .sentinel.acknowledgements import Acknowledgement
 from .sentinel.report import Report
 from .sentinel.run import Sentinel
 from .sentinel.state_file import check_locally
-from .settings import Thresholds
+from .settings.pipelines import Thresholds
 from .times import MINUTE, parse_duration
 from .verification.candidates import Candidate, candidates, possible_owners, where_events_arrive
 from .verification.polls import find

@@ -20,7 +20,7 @@ from .rules.judge import Judge
 from .sentinel.assessment import Assessment, Standards
 from .sentinel.facts import health_rules
 from .sentinel.survey import View
-from .settings import Thresholds
+from .settings.pipelines import Thresholds
 from .text import choose_from
 from .times import epoch_seconds, parse_time
 from .verification.candidates import read_intent

@@ -14,7 +14,7 @@ from batch_sentinel.sentinel.assessment import Assessment, Standards
 from batch_sentinel.sentinel.facts import health_rules
 from batch_sentinel.sentinel.memory import EMPTY, with_open_batches
 from batch_sentinel.sentinel.survey import View
-from batch_sentinel.settings import Thresholds
+from batch_sentinel.settings.pipelines import Thresholds
 from batch_sentinel.times import DAY, HOUR
 
 TOTAL = 10_000

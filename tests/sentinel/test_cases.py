@@ -14,7 +14,7 @@ from batch_sentinel.sandbox import Fault, Script
 from batch_sentinel.sentinel.assessment import Assessment, Standards
 from batch_sentinel.sentinel.facts import health_rules
 from batch_sentinel.sentinel.survey import View
-from batch_sentinel.settings import Thresholds
+from batch_sentinel.settings.pipelines import Thresholds
 
 HOUR = 3600
 

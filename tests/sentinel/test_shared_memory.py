@@ -18,7 +18,7 @@ from batch_sentinel.sentinel.acknowledgements import NONE, Acknowledgement
 from batch_sentinel.sentinel.memory import EMPTY, Memory, merged
 from batch_sentinel.sentinel.run import Sentinel
 from batch_sentinel.sentinel.state_file import check_locally
-from batch_sentinel.settings import Thresholds
+from batch_sentinel.settings.pipelines import Thresholds
 
 HOUR = 3600
 LOOSE = {"expiry_warning_hours": 1, "warning_failed_request_pct": 60, "critical_failed_request_pct": 70}

@@ -1,7 +1,7 @@
 import pytest
 
 from batch_sentinel.sandbox import Script
-from batch_sentinel.settings import Thresholds
+from batch_sentinel.settings.pipelines import Thresholds
 from lab import timelines
 
 DEFAULT = Thresholds().stall_hours

@@ -20,7 +20,7 @@ from batch_sentinel.sentinel.memory import EMPTY, Memory, merged
 from batch_sentinel.sentinel.run import Sentinel
 from batch_sentinel.sentinel.survey import View
 from batch_sentinel.sentinel.tally import MAX_HELD, Tally
-from batch_sentinel.settings import Thresholds
+from batch_sentinel.settings.pipelines import Thresholds
 
 HOUR, DAY = 3600, 86_400
 

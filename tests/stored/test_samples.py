@@ -17,6 +17,7 @@ from batch_sentinel.sentinel.acknowledgements import NONE, Acknowledgements
 from batch_sentinel.sentinel.memory import Memory
 from batch_sentinel.sentinel.run import Sentinel
 from batch_sentinel.sentinel.state_file import State
+from batch_sentinel.settings.pipelines import Thresholds
 from batch_sentinel.task.verification import Submitted
 from batch_sentinel.verification.decision import Watch
 from batch_sentinel.verification.events import EventLog
@@ -73,8 +74,8 @@ def test_the_memory_is_still_used_and_its_first_run_starts_the_tally(world):
     world.openai.add(Script(id="batch_open", duration=None))
     memory = msgspec.json.decode((VERSION_1 / "memory.json").read_bytes(), type=Memory)
     sentinel = Sentinel(settings.load(None, world.secrets), world.secrets, Catalog(), world.clock)
-    first = sentinel.run(settings.Thresholds(), None, memory, NONE)
-    second = sentinel.run(settings.Thresholds(), None, first.memory(delivered=True), NONE)
+    first = sentinel.run(Thresholds(), None, memory, NONE)
+    second = sentinel.run(Thresholds(), None, first.memory(delivered=True), NONE)
     assert (first.tally.running, any(second.tally)) == (1, False)
 
 

@@ -16,7 +16,7 @@ from ..sentinel import state_file
 from ..sentinel.acknowledgements import NONE, confirmation, read_batch_ids, require_known
 from ..sentinel.memory import merged
 from ..sentinel.report import Status
-from ..settings import Thresholds
+from ..settings.pipelines import Thresholds
 from ..times import iso, parse_duration
 from . import options, terminal
 

@@ -9,7 +9,8 @@ from importlib import metadata
 
 from .. import documents, shipped
 from ..errors import UsageError
-from ..settings import Settings, Worker
+from ..settings import Settings
+from ..settings.worker import Worker
 from ..text import one_line
 from .stamps import CODE_FOLDER, digest
 

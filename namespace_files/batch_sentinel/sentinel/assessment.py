@@ -12,7 +12,7 @@ from .. import advice
 from ..model.batch import Batch, State
 from ..model.redaction import screened
 from ..rules.health import HealthRule, HealthRules, fill
-from ..settings import Pipeline, Thresholds
+from ..settings.pipelines import Pipeline, Thresholds
 from ..text import counted, one_line
 from ..times import HOUR, iso
 from .acknowledgements import Acknowledgement

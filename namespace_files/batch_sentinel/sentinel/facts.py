@@ -13,11 +13,12 @@ from ..documents import Members
 from ..model.batch import BLANK_BATCH, Batch, State, canonical_endpoint
 from ..results.requests import digest_on
 from ..rules.health import HealthRules
-from ..settings import Match, Pipeline, Thresholds
+from ..settings.pipelines import Match, Pipeline, Thresholds
 from ..times import HOUR, span
 
 _NAMED_IN_A_POOL = 3
 _NAMED_TWINS = 10
+_NO_MATCH = Match()
 _RAN = (State.RUNNING, State.FINALIZING, State.COMPLETED)
 
 
@@ -123,7 +124,8 @@ def _matches(match: Match, batch: Batch, account: str) -> bool:
     # Until a batch has passed validation its total is 0, which means unknown.
     size = batch.total or None
     return (
-        match.account in (None, account)
+        match != _NO_MATCH
+        and match.account in (None, account)
         and (match.endpoint is None or canonical_endpoint(match.endpoint) == batch.endpoint)
         and (match.model is None or _fits(batch.model, match.model))
         and (match.min_requests is None or (size is not None and size >= match.min_requests))

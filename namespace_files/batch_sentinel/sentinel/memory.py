@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..model.batch import Batch
-from ..settings import Thresholds
+from ..settings.pipelines import Thresholds
 from ..times import DAY, HOUR, MINUTE
 from .report import Finding, Scope, Status, Subject
 from .survey import REACH_BEYOND_LOOKBACK, Ending, Sweep, View

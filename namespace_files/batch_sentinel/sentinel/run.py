@@ -16,7 +16,8 @@ from ..notify.message import MAX_ITEMS, Message
 from ..providers.account import Account
 from ..results.diagnosis import screened_batch
 from ..rules.catalog import Catalog
-from ..settings import Settings, Thresholds
+from ..settings import Settings
+from ..settings.pipelines import Thresholds
 from ..times import HOUR, MINUTE
 from .acknowledgements import Acknowledgement, Acknowledgements
 from .assessment import Assessment, Standards

@@ -15,7 +15,8 @@ from msgspec.structs import replace
 from ..errors import UsageError, write_error
 from ..files import state_folder, write_atomically
 from ..providers.account import require_a_key
-from ..settings import Settings, Thresholds, find_file
+from ..settings import Settings, find_file
+from ..settings.pipelines import Thresholds
 from ..text import one_line
 from .acknowledgements import NONE, Acknowledgement, Acknowledgements
 from .memory import EMPTY, Criteria, Memory, Sighting, account_of, bookmark_name, fingerprint, merged

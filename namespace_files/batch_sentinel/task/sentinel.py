@@ -11,7 +11,7 @@ from ..sentinel.memory import EMPTY, Memory, merged
 from ..sentinel.news import RECOVERED, finding_item
 from ..sentinel.report import Report, Status
 from ..sentinel.run import Sentinel, check_thresholds
-from ..settings import Thresholds
+from ..settings.pipelines import Thresholds
 from ..times import iso, parse_duration
 from . import ending
 from .job import Job

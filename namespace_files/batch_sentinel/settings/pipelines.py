@@ -1,0 +1,96 @@
+"""A pipeline: which batches it has, and the limits by which they are judged."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Literal
+
+import msgspec
+
+from .. import documents
+from ..documents import Problems
+from ..providers import PROVIDERS
+from ..text import choose_from, one_line
+from .accounts import AccountSettings
+from .sections import MAX_HOURS, Hours, SecretName, Section
+
+MAX_RETRIES = 20
+_FOR_CALLS = ("max_unusable_pct", "accept", "retries")
+
+
+class Thresholds(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    lookback_hours: float = 48
+    expiry_warning_hours: float = 4
+    warning_failed_request_pct: float = 2.0
+    critical_failed_request_pct: float = 10.0
+    # Lower warns sooner, and wakes people for providers that work in bursts. docs/on-call.md has the trade-off.
+    stall_hours: float = 10
+
+    def problems(self) -> Iterator[str]:
+        for name in ("lookback_hours", "stall_hours"):
+            if not 0 < getattr(self, name) <= MAX_HOURS:
+                yield f"{name} is {getattr(self, name):g}. It must be above 0, and at most {MAX_HOURS}."
+        if not 0 <= self.expiry_warning_hours <= MAX_HOURS:
+            yield f"expiry_warning_hours is {self.expiry_warning_hours:g}. It must be from 0 to {MAX_HOURS}."
+        for name in ("warning_failed_request_pct", "critical_failed_request_pct"):
+            if not 0 < getattr(self, name) <= 100:
+                yield (
+                    f"{name} is {getattr(self, name):g}. It must be above 0, and at most 100. "
+                    "To be alerted of any failure, use a small share such as 0.0001."
+                )
+        if self.warning_failed_request_pct > self.critical_failed_request_pct:
+            yield (
+                f"warning_failed_request_pct ({self.warning_failed_request_pct:g}) is above "
+                f"critical_failed_request_pct ({self.critical_failed_request_pct:g}). "
+                "Lower the warning threshold, or raise the critical one."
+            )
+
+
+class Match(Section, frozen=True):
+    """Every member that is given must match. The model and the metadata's values are glob patterns."""
+
+    account: str | None = None
+    endpoint: str | None = None
+    model: str | None = None
+    min_requests: int | None = None
+    max_requests: int | None = None
+    metadata: dict[str, str] = {}
+
+
+class Pipeline(Section, frozen=True):
+    match: Match = Match()  # Without it, the pipeline has only the batches that were submitted in its name.
+    ignore: bool = False
+    expiry_warning_hours: float | None = None
+    warning_failed_request_pct: float | None = None
+    critical_failed_request_pct: float | None = None
+    stall_hours: float | None = None
+    max_severity: Literal["WARNING", "CRITICAL"] = "CRITICAL"
+    expected_every_hours: Hours | None = None
+    allow_twins: bool = False
+    slack: SecretName | None = None
+    # For a command or a flow that names the pipeline.
+    max_unusable_pct: Annotated[float, msgspec.Meta(ge=0, le=100)] | None = None
+    accept: list[Literal["truncated", "refused", "empty", "off_schema"]] | None = None
+    retries: Annotated[int, msgspec.Meta(ge=0, le=MAX_RETRIES)] | None = None
+
+    def thresholds(self, general: Thresholds) -> Thresholds:
+        own = {name: value for name in general.__struct_fields__ if (value := getattr(self, name, None)) is not None}
+        return msgspec.structs.replace(general, **own)
+
+
+def pipeline_problems(path: documents.KeyPath, pipeline: Pipeline, accounts: Mapping[str, AccountSettings]) -> Problems:
+    match = pipeline.match
+    if match == Match() and all(getattr(pipeline, name) is None for name in _FOR_CALLS):
+        yield (*path, "match"), "this would match every batch. Name an account, endpoint, model, size or metadata."
+    if match.account is not None and match.account not in accounts:
+        unknown = f"there is no account '{one_line(match.account, 60)}'."
+        yield (*path, "match", "account"), f"{unknown} {choose_from(match.account, accounts)}"
+        return
+    providers = [PROVIDERS.get(entry.provider) for name, entry in accounts.items() if match.account in (None, name)]
+    for member in ("endpoint", "model", "metadata"):
+        if getattr(match, member) and all(provider and member not in provider.shows for provider in providers):
+            yield (*path, "match", member), f"the provider shows no {member} on a batch, so this could never match."
+    if match.max_requests is not None and (match.min_requests or 1) > match.max_requests:
+        yield (*path, "match", "max_requests"), "no batch has a size in this range."
+    if pipeline.ignore and pipeline != Pipeline(match=match, ignore=True):
+        yield (*path, "ignore"), "an ignored pipeline has no other settings. Remove them, or remove this."
+    for problem in pipeline.thresholds(Thresholds()).problems():
+        yield path, problem
