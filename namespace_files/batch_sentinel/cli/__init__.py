@@ -21,6 +21,7 @@ EXIT_UNREADABLE = 3
 _COMMANDS = {
     "demo": "demo",
     **dict.fromkeys(("check", "ack"), "sentinel"),
+    **dict.fromkeys(("build", "table"), "tables"),
     **dict.fromkeys(("preflight", "submit"), "jobs"),
     **dict.fromkeys(("verify", "receipt"), "verification"),
     **dict.fromkeys(("collect", "reconcile"), "results"),

@@ -32,6 +32,7 @@ class Source(StrEnum):
     ERROR_FILE = "error_file"
     RESULTS = "results"
     EVENTS = "events"
+    JOB = "job"
 
 
 COMMON_CHANNELS = {"batch": Source.NEUTRAL_BATCH, "error_file": Source.ERROR_FILE, "results": Source.RESULTS}

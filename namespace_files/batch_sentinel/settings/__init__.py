@@ -11,10 +11,9 @@ from .. import documents
 from ..documents import Problems
 from ..errors import UsageError
 from ..providers import PROVIDERS
-from ..providers.account import HEADER_NAME, Account, Header
-from ..providers.base import Provider, Source
+from ..providers.account import Account
 from ..text import choose_from, one_line
-from ..transport.client import origin, url_problem
+from ..transport.client import url_problem
 from .accounts import AccountSettings, account_problems, accounts_in, open_account
 from .pipelines import Pipeline, Thresholds, pipeline_problems
 from .sections import Hours, SecretName, Section
@@ -51,7 +50,8 @@ class Settings(Section, frozen=True):
     def secret_names(self) -> Iterator[tuple[documents.KeyPath, str]]:
         """Each secret that the settings name, with its place in them."""
         for name, account in self.accounts.items():
-            yield ("accounts", name), account.secret
+            if account.secret or not account.identity:
+                yield ("accounts", name), account.secret
             for header, value in account.headers.items():
                 if isinstance(value, SecretName):
                     yield ("accounts", name, "headers", header), value.secret

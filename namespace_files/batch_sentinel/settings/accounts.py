@@ -25,6 +25,7 @@ _SCOPES = ("project", "organization", "workspace")
 class AccountSettings(Section, frozen=True):
     provider: str
     secret: str
+    identity: bool = False  # Sign in by the vendor's default chain, in place of a secret.
     base_url: str | None = None
     bearer: bool = False  # The secret is a token, for a provider whose keys go in another header.
     project: str | None = None

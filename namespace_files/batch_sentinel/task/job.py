@@ -62,7 +62,7 @@ class Job:
         read = settings.parse(self.values["settings"])
 
         def named(entry: Any) -> Any:
-            missing = entry and not isinstance(entry, str) and entry.secret not in self.secrets
+            missing = entry and not isinstance(entry, str) and entry.secret and entry.secret not in self.secrets
             return replace(entry, secret=secret_variable(entry.secret)) if missing else entry
 
         return replace(
