@@ -16,6 +16,7 @@ from .results.summary import UNKNOWN_ID, UNREADABLE, Summary, Tokens
 from .rules.catalog import Catalog, is_health, merged
 from .rules.checks import Member
 from .rules.health import HealthRules
+from .rules.jobs import ANY_PROVIDER, JobFacts
 from .rules.judge import Judge
 from .sentinel.assessment import Assessment, Standards
 from .sentinel.facts import health_rules
@@ -24,9 +25,10 @@ from .settings.pipelines import Thresholds
 from .text import choose_from
 from .times import epoch_seconds, parse_time
 from .verification.candidates import read_intent
-from .verification.decision import decide
+from .verification.decision import Ruling, decide
 from .verification.events import Event
 from .verification.evidence import Observation, Poll, Problem
+from .verification.job_receipt import decide_job
 
 T = TypeVar("T")
 _COUNTS = [*Outcome, UNKNOWN_ID, UNREADABLE]
@@ -55,6 +57,14 @@ class ContractCase(Member, frozen=True, kw_only=True):
     results: dict[str, int] | None = None  # Counts by outcome.
     events: list[Event] | None = None
     unreadable: list[Source] = []
+    expect: _ExpectedVerdict
+
+
+class JobCase(Member, frozen=True, kw_only=True):
+    name: str
+    job: JobFacts
+    inputs: dict[str, Any] = {}
+    results: dict[str, int] | None = None
     expect: _ExpectedVerdict
 
 
@@ -87,8 +97,9 @@ def run_cases(catalog: Catalog, name: str) -> Iterator[CaseResult]:
         # The shipped cases are about the shipped rules, which a user's file is free to change.
         rules = health_rules((Catalog() if path in Catalog().files.values() else catalog).health_document(path))
         yield from (CaseResult(case.name, _try(_health_problem, rules, case)) for case in _read(cases, HealthCase))
+    elif (judge := catalog.judge(name, thorough=True)).contract.provider == ANY_PROVIDER:
+        yield from (CaseResult(case.name, _try(_job_problem, judge, case)) for case in _read(cases, JobCase))
     else:
-        judge = catalog.judge(name, thorough=True)
         yield from (CaseResult(case.name, _try(_verdict_problem, judge, case)) for case in _read(cases, ContractCase))
 
 
@@ -104,7 +115,7 @@ def _read(path: Path, kind: type[T]) -> list[T]:
 
 
 def _try(
-    run: Callable[[Any, Any], str | None], rules: Judge | HealthRules, case: ContractCase | HealthCase
+    run: Callable[[Any, Any], str | None], rules: Judge | HealthRules, case: ContractCase | JobCase | HealthCase
 ) -> str | None:
     try:
         return run(rules, case)
@@ -131,7 +142,16 @@ def _verdict_problem(judge: Judge, case: ContractCase) -> str | None:
     poll = Poll(account="example", at=now, observations=observations)
     if Source.READBACK not in case.unreadable:
         poll = poll.with_believed_events(judge.provider.describe(case.readback))
-    ruling = decide(judge, intent, judge.contract.timing.timeout_ms / 1000, None, poll).ruling
+    return _difference(decide(judge, intent, judge.contract.timing.timeout_ms / 1000, None, poll).ruling, case)
+
+
+def _job_problem(judge: Judge, case: JobCase) -> str | None:
+    intent = read_intent(judge, case.job.id, None, case.inputs)
+    summary = None if case.results is None else _summary(case.results, intent.inputs.get("accept", []))
+    return _difference(decide_job(judge, intent, case.job, summary)[0], case)
+
+
+def _difference(ruling: Ruling, case: ContractCase | JobCase) -> str | None:
     if ruling.verdict == case.expect.verdict and case.expect.reason in (None, ruling.reason):
         return None
     return (

@@ -9,6 +9,7 @@ from batch_sentinel import shipped
 from batch_sentinel.providers import PROVIDERS
 from batch_sentinel.rules.contract import Contract
 from batch_sentinel.rules.health import HealthFile
+from batch_sentinel.rules.jobs import ANY_PROVIDER
 from batch_sentinel.rules.operators import OPERATORS
 from batch_sentinel.settings import SECRET_NAME, Settings
 
@@ -30,6 +31,7 @@ def generated() -> dict[str, str]:
         "contract": _as_overlay(_schema(Contract), "Contract", ["extends", "without"]),
         "health": _as_overlay(_schema(HealthFile), "HealthFile", ["without"]),
     }
+    schemas["contract"]["$defs"]["Contract"]["properties"]["provider"]["enum"] = [*PROVIDERS, ANY_PROVIDER]
     # Python's \Z is the $ of JavaScript, whose patterns JSON Schema has.
     return {f"{name}.json": json.dumps(each, indent=2).replace(r"\\Z", "$") + "\n" for name, each in schemas.items()}
 

@@ -12,10 +12,11 @@ from ..text import one_line
 from ..times import iso, span
 from ..verification import receipt as receipts
 from ..verification.decision import VerdictName
+from ..verification.job_receipt import JobReceipt, job_discrepancies, read_any
 from . import options, terminal
 from .results import progress_bars, submit_command
 
-_EXITS = {
+EXITS = {
     VerdictName.VERIFIED: 0,
     VerdictName.PENDING: 1,
     VerdictName.FAILED: 2,
@@ -52,7 +53,7 @@ def verify(inputs: tuple[str, ...], as_json: bool, explain: bool, **arguments: A
     else:
         submit = submit_command(verdict.results, arguments["out"], verdict.account, arguments["config"])
         terminal.show_verdict(verdict, explain=explain, out=arguments["out"], submit=submit)
-    return _EXITS[verdict.verdict]
+    return EXITS[verdict.verdict]
 
 
 def show_wait(verdict: api.Verdict, pause: float) -> None:
@@ -74,18 +75,26 @@ def check_receipt(file: Path, explain: bool, config: Path | None, as_json: bool)
     Exits 0 if its verdict follows from its evidence, whatever that verdict is, and 2 if not.
     """
     try:
-        stored = receipts.read(file)
+        stored = read_any(file)
     except UsageError as error:
         return _show({"holds": False, "problems": [str(error)]}, str(error), as_json)
-    problems = receipts.discrepancies(stored)
+    if isinstance(stored, JobReceipt):
+        problems, subject, at = job_discrepancies(stored), f"The job {stored.key}", stored.judged_at
+        about: dict[str, object] = {
+            "key": stored.key,
+            "batch_ids": [each.batch_id for each in stored.batches if each.batch_id],
+        }
+    else:
+        problems, subject, at = receipts.discrepancies(stored), stored.intent.batch_id, stored.poll.at
+        about = {"batch_id": subject}
     current = _is_current(Catalog(settings.contracts_folder(config)), stored)
-    facts = {"verdict": stored.verdict, "reason": stored.reason, "batch_id": stored.intent.batch_id}
-    verdict = one_line(f"{stored.intent.batch_id} was {stored.verdict} ({stored.reason}) by {stored.contract_id}")
+    facts = {"verdict": stored.verdict, "reason": stored.reason, **about}
+    verdict = one_line(f"{subject} was {stored.verdict} ({stored.reason}) by {stored.contract_id}")
     lines = [f"{file} is not valid: a replay of its evidence differs from it.", *problems]
     if not problems:
         lines = [
             f"{file} is valid: a replay of its evidence gives the same verdict.",
-            f"{verdict}, at {iso(stored.poll.at)}.",
+            f"{verdict}, at {iso(at)}.",
         ]
     if not current:
         lines.append("The installed contract with that id has changed since. The replay used the receipt's copy.")
@@ -97,7 +106,7 @@ def check_receipt(file: Path, explain: bool, config: Path | None, as_json: bool)
     return status
 
 
-def _is_current(catalog: Catalog, stored: receipts.Receipt) -> bool:
+def _is_current(catalog: Catalog, stored: receipts.Statement) -> bool:
     try:
         return stored.contract_id in catalog.files and catalog.judge(stored.contract_id).hash == stored.contract_hash
     except UsageError:

@@ -79,7 +79,14 @@ def adopting(batch: Batch, order: Order, record: Record, now: float) -> Record:
     """With the batch as the last intent. One that was adopted by mistake is released for its own job."""
     intent = _known(batch, order, record)
     if intent is None:
-        named = Intent(at=batch.created_at, digest=order.file.digest, own_start=False, provider_clock=True)
+        named = Intent(
+            at=batch.created_at,
+            digest=order.file.digest,
+            own_start=False,
+            provider_clock=True,
+            mark=order.mark,
+            labels=order.labels,
+        )
         fits = record.open if record.open and record.open.digest == order.file.digest else None
         intent = replace(fits or named, unproved=True)
     kept = [each for each in record.without_open().intents if each.batch_id != batch.id and not each.unproved]

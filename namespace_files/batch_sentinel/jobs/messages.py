@@ -15,7 +15,7 @@ from ..text import counted
 from ..times import iso, span
 from ..transport.connection import RefusalError
 from .adoption import Adoption
-from .order import Order, Status, Submission
+from .order import Detail, Hindrance, Order, Status, Submission
 from .record import Intent
 from .request_file import RequestFile
 
@@ -63,6 +63,8 @@ class Wording:
             f"If this is a new job with the same content, give it its own {self.key}, such as one with the date. "
             f"To continue with that batch instead, use {self.key} {self.order.key}."
         )
+        if found.intent.mark and not (self.order.mark or found.stale):
+            return "It is the first batch of a job, which may have sent its requests again. Continue that job with run."
         if found.stale and batch.state is State.COMPLETED and batch.succeeded != 0:
             return f"Its answers may be an earlier job's. {new_job} To pay for the file again, use {self.again}."
         if batch.state is State.UNKNOWN:
@@ -82,7 +84,8 @@ class Wording:
 
     def refused(self, reason: str, error: Exception) -> Submission:
         cause, next_step = error_text(error, self.order.file), remedy(error, self.order.account)
-        return self._ending(Status.REFUSED, reason, f"{cause}. No batch was created. {next_step} Then run again.")
+        message = f"{cause}. No batch was created. {next_step} Then run again."
+        return self._ending(Status.REFUSED, reason, message, detail=_detail(error, untried=True))
 
     def no_batch(self) -> Submission:
         return self._ending(
@@ -95,17 +98,19 @@ class Wording:
             "key_has_other_content",
             f"This key was used at {iso(intent.at)} for other content ({intent.batch_id or 'outcome unknown'}). "
             f"Choose another key, or reuse it for this file with {self.again}.",
+            detail=Detail(digest=intent.digest, mark=intent.mark),
         )
 
     def not_adoptable(self, batch_id: str, why: object) -> Submission:
         return self._ending(Status.REFUSED, "not_adoptable", f"{batch_id} cannot be adopted. {why}.")
 
-    def listing_failed(self, error: ProviderError) -> Submission:
+    def listing_failed(self, error: ProviderError, *, untried: bool = False) -> Submission:
         return self._ending(
             Status.UNKNOWN,
             error.failure,
             f"The account's batches could not all be listed, so this run created none. {error}. "
             f"{self.order.account.fix_for(error)} Then run again.",
+            detail=_detail(error, untried=untried),
         )
 
     def not_listed_yet(self, error: ProviderError | None, settled_at: float) -> Submission:
@@ -118,6 +123,7 @@ class Wording:
             f"No batch is listed for this key yet. {cause}. Running again is safe: it looks for the batch first, "
             f"and after {iso(settled_at + 1)} it submits if there is still none. "
             f"If the console confirms that there is none, {self.again} submits now.",
+            detail=Detail(hindrance=Hindrance.OUTAGE),
         )
 
     def question(self, reason: str, cause: str, candidates: list[Batch]) -> Submission:
@@ -145,11 +151,22 @@ class Wording:
             intent=intent.as_inputs(file.count, file.endpoint),
             verifiable=verifiable,
             replaces=intent.replaces,
+            detail=Detail(created_at=intent.at if intent.provider_clock else None),
         )
 
     def _ending(self, status: Status, reason: str, message: str, **members: Any) -> Submission:
         account, key = self.order.account.name, self.order.key
         return Submission(status=status, reason=reason, message=message, account=account, key=key, **members)
+
+
+def _detail(error: Exception, *, untried: bool) -> Detail:
+    cause = error.cause if isinstance(error, RefusalError) else None
+    hindrance = {Cause.QUEUE_FULL: Hindrance.QUEUE_FULL, Cause.RATE_LIMIT: Hindrance.RATE_LIMIT, None: None}.get(cause)
+    return Detail(
+        hindrance=hindrance or (Hindrance.OUTAGE if isinstance(error, TransientError) else None),
+        retry_after=error.retry_after if isinstance(error, ProviderError) else 0,
+        untried=untried,
+    )
 
 
 def error_text(error: Exception, file: RequestFile) -> str:

@@ -1,23 +1,28 @@
 """What is to be submitted, where to and under which key, and what became of it."""
 
 import hashlib
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
 import msgspec
 
 from ..errors import UsageError
-from ..model.batch import read_batch_id
+from ..model.batch import OWN_METADATA, read_batch_id
+from ..model.marks import PIPELINE_METADATA, Mark
 from ..providers.account import Account, require_a_key
 from ..providers.submission import SubmissionApi
 from ..results.summary import RETRY_FILE, SUMMARY_FILE, Summary
 from ..text import one_line
-from .preflight import Problem, preflight, scope, submission_of
+from .preflight import Preflight, Problem, Split, preflight, scope, submission_of
 from .request_file import RequestFile
 
 # It goes into the batch's metadata, whose values can be limited to 512 characters.
 _LONGEST_KEY = 200
+# A batch takes 16 pairs, of which six are ours.
+_MOST_LABELS, _LONGEST_LABEL = 10, 512
 
 
 class Status(StrEnum):
@@ -25,6 +30,26 @@ class Status(StrEnum):
     ADOPTED = "ADOPTED"  # An earlier run made the batch.
     REFUSED = "REFUSED"  # This run made none, and the key has none that counts as this run's.
     UNKNOWN = "UNKNOWN"  # There may be one.
+
+
+class Hindrance(StrEnum):
+    """A cause of failure that may pass."""
+
+    QUEUE_FULL = "queue_full"
+    RATE_LIMIT = "rate_limit"  # Some providers say no more than this of a full queue.
+    OUTAGE = "outage"
+
+
+class Detail(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a job needs to know of the submission of one of its parts."""
+
+    hindrance: Hindrance | None = None
+    retry_after: float = 0
+    untried: bool = False  # The key has no create call whose outcome is unknown.
+    created_at: float | None = None  # On the provider's clock.
+    # Of the other content that the key was used for.
+    digest: str | None = None
+    mark: Mark | None = None
 
 
 class Submission(msgspec.Struct, frozen=True, kw_only=True):
@@ -41,6 +66,7 @@ class Submission(msgspec.Struct, frozen=True, kw_only=True):
     replaces: str | None = None  # The batch of the same requests that this one was submitted again for.
     candidates: list[str] = []
     problems: list[Problem] = []
+    detail: Detail = Detail()
 
 
 @dataclass(frozen=True)
@@ -49,7 +75,10 @@ class Order:
     file: RequestFile
     key: str
     named: bool  # The caller gave the key. Otherwise it is the content's digest.
-    origin: Summary | None  # The summary of the batch whose retry.jsonl this is.
+    origin: Summary | None = None  # The summary of the batch whose retry.jsonl this is.
+    labels: dict[str, str] = field(default_factory=dict)
+    mark: Mark | None = None
+    since: float = 0  # The key can have no batch that was created before this.
 
     @property
     def submission(self) -> SubmissionApi:
@@ -83,16 +112,49 @@ def read_answer(again: bool, adopt: str | None) -> str | None:
     return None if adopt is None else read_batch_id(adopt)
 
 
-def read_order(path: Path, accounts: list[Account], key: str | None) -> Order | Submission:
-    """The order, or its refusal by preflight."""
+def read_labels(pipeline: str | None, metadata: Mapping[str, object]) -> dict[str, str]:
+    if pipeline and metadata.get(PIPELINE_METADATA, pipeline) != pipeline:
+        raise UsageError(f"The metadata names another {PIPELINE_METADATA} than {pipeline}. Leave it out.")
+    labels = {**metadata, **({PIPELINE_METADATA: pipeline} if pipeline else {})}
+    if len(labels) > _MOST_LABELS:
+        raise UsageError(
+            f"A batch takes {_MOST_LABELS} pairs of metadata with its pipeline, and there are {len(labels)}."
+        )
+    for name, value in labels.items():
+        if not re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII) or name.startswith(OWN_METADATA):
+            rule = f"up to 64 letters, digits, '_', '.' and '-', and does not start with {OWN_METADATA}"
+            raise UsageError(f"'{one_line(name, 70)}' cannot name metadata. A name has {rule}.")
+        if not (value and isinstance(value, str) and one_line(value, _LONGEST_LABEL) == value):
+            raise UsageError(f"The metadata {name} must be one line of text, of 1 to {_LONGEST_LABEL} characters.")
+    return {name: str(value) for name, value in labels.items()}
+
+
+def read_key(key: str | None) -> str | None:
     if key is not None and not (key := key.strip()):
         raise UsageError("The key is empty. Give one, or leave it out to use the file's content.")
     if key and one_line(key, _LONGEST_KEY) != key:
         raise UsageError(f"A key is one line of at most {_LONGEST_KEY} characters, such as nightly-2026-03-01.")
+    return key
+
+
+def read_order(
+    path: Path, accounts: list[Account], key: str | None, labels: dict[str, str] | None = None
+) -> Order | Submission:
+    """The order, or its refusal by preflight."""
+    key, found = read_key(key), preflight_for(path, accounts)
+    if isinstance(found, Submission):
+        return found
+    account, file = account_for(found, accounts), found.file(path)
+    require_a_key([account])
+    return Order(account, file, key or found.digest, key is not None, _origin(file), labels or {})
+
+
+def preflight_for(path: Path, accounts: list[Account], split: Split | None = None) -> Preflight | Submission:
+    """What preflight found in a file without a problem, or else the refusal."""
     providers = {account.provider.name for account in accounts}
     if not any(account.provider.submission for account in accounts):
         raise _out_of_scope(accounts[0])
-    found = preflight(path, submission_of(providers.pop()) if len(providers) == 1 else None)
+    found = preflight(path, submission_of(providers.pop()) if len(providers) == 1 else None, split)
     if found.problems or found.provider is None:
         return Submission(
             status=Status.REFUSED,
@@ -100,8 +162,7 @@ def read_order(path: Path, accounts: list[Account], key: str | None) -> Order | 
             message="\n".join([f"{found.headline} Nothing was sent.", *found.first_problems(3)]),
             problems=found.problems,
         )
-    account, file = _only_account(accounts, submission_of(found.provider)), found.file(path)
-    return Order(account, file, key or found.digest, named=key is not None, origin=_origin(file))
+    return found
 
 
 def _origin(file: RequestFile) -> Summary | None:
@@ -115,8 +176,9 @@ def _origin(file: RequestFile) -> Summary | None:
     return summary if summary.batch_id and summary.retry == file.count else None
 
 
-def _only_account(accounts: list[Account], submission: SubmissionApi) -> Account:
+def account_for(found: Preflight, accounts: list[Account]) -> Account:
     """Other providers take lines of the same shape, and prompts must not go to the wrong one."""
+    submission = submission_of(str(found.provider))
     shape = {"custom_id": "", submission.parameters_member: {}}
     fitting = [account for account in accounts if account.provider.line_format.owns(shape)]
     if len(fitting) != 1:
@@ -124,7 +186,6 @@ def _only_account(accounts: list[Account], submission: SubmissionApi) -> Account
         raise UsageError(f"The lines are shaped for {submission.title}, which fits {names}. Name the account.")
     if fitting[0].provider.name != submission.name:
         raise _out_of_scope(fitting[0])
-    require_a_key(fitting)
     return fitting[0]
 
 

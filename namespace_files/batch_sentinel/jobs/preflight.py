@@ -4,20 +4,26 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from math import inf
 from pathlib import Path
 
 import msgspec
 
 from ..errors import UsageError
-from ..model.decoding import ANY_JSON, UNDECODABLE
+from ..model.decoding import ANY_JSON, UNDECODABLE, member
 from ..providers import PROVIDERS
-from ..providers.submission import Json, LineProblems, LineRules, SubmissionApi, misplaced
+from ..providers.submission import Json, LineProblems, SubmissionApi, Traits, misplaced
 from ..text import counted, one_line
-from .request_file import RequestFile, UnreadableFileError, numbered_lines
+from .repeats import Repeats
+from .request_file import RequestFile, UnreadableFileError, clean_blocks, clean_lines, fitting_in, joined, sizes_of
+from .shapes import Reading, Shapes
 
+Split = Callable[[SubmissionApi, list[bytes], list[Traits]], None]
+
+_OR_RUN = ", or use `run`, which does that."
 MAX_LISTED_PER_CODE = 1_000
 _ONE_PER_LINE = "Write one request on each line, ended by LF or CRLF, with no list or other text around them."
 _SAVE_AS_UTF_8 = "Save the file as UTF-8. On Windows, Python writes cp1252 unless open() is given encoding='utf-8'."
@@ -47,6 +53,7 @@ class Preflight(msgspec.Struct, frozen=True, kw_only=True):
     bytes: int
     digest: str
     endpoint: str | None
+    model: str | None
     needs_requests: bool
     problems: list[Problem]
     problem_counts: dict[str, int]  # By code, with those that are too many to list.
@@ -58,6 +65,7 @@ class Preflight(msgspec.Struct, frozen=True, kw_only=True):
             size=self.bytes,
             digest=self.digest,
             endpoint=self.endpoint,
+            model=self.model,
             needs_requests=self.needs_requests,
         )
 
@@ -92,28 +100,30 @@ def _submissions() -> list[SubmissionApi]:
     return [provider.submission for provider in PROVIDERS.values() if provider.submission]
 
 
-def preflight(path: Path, submission: SubmissionApi | None = None) -> Preflight:
-    """Without a provider, the first line in a known shape decides which it is."""
-    scan = _Scan(submission)
+def preflight(path: Path, submission: SubmissionApi | None = None, split: Split | None = None) -> Preflight:
+    """Without a provider, the first line in a known shape decides which it is.
+
+    With `split`, the file need not fit one batch. It is given the lines until the first problem.
+    """
+    scan = _Scan(submission, split)
     try:
-        for number, line in () if scan.is_table(path) else numbered_lines(path):
-            for code, message in dict.fromkeys(scan.check(number, line)):
-                scan.note(number, code, message)
+        for numbers, lines in () if scan.is_table(path) else clean_blocks(path):
+            scan.check(numbers, lines)
     except UnreadableFileError as error:
         place = re.match(rf"{re.escape(str(path))}, line (\d+): (.*)", str(error))
         message = f"It is {place[2]}" if place else str(error)
         fix = f" {_SAVE_AS_UTF_8}" if message.endswith("not UTF-8 text.") else ""
         scan.note(int(place[1]) if place else None, "unreadable_file", message + fix)
-    if not scan.requests and not scan.problems:
-        scan.note(None, "empty_file", "The file holds no requests.")
+    scan.close(path)
     return Preflight(
         provider=scan.submission.name if scan.submission else None,
         requests=scan.requests,
         bytes=scan.size,
         digest=scan.digest.hexdigest(),
-        endpoint=scan.rules.endpoint if scan.rules else None,
+        endpoint=scan.firsts.get("endpoint", [None])[0],
+        model=scan.firsts.get("model", [None])[0],
         needs_requests=scan.needs_requests,
-        problems=scan.problems,
+        problems=sorted(scan.problems, key=lambda problem: problem.line or inf),
         problem_counts=dict(scan.counts),
     )
 
@@ -128,16 +138,16 @@ def _why_not_json(line: bytes, error: Exception) -> str:
 
 
 class _Scan:
-    def __init__(self, submission: SubmissionApi | None) -> None:
-        self.submission = submission
+    def __init__(self, submission: SubmissionApi | None, split: Split | None) -> None:
+        self.submission, self._split = submission, split
         self._known = _submissions()
-        self.rules: LineRules | None = None
-        self.requests = self.size = 0
+        self.requests = self.size = self._inputs = 0
         self.needs_requests = False
         self.digest = hashlib.sha256()
         self.problems: list[Problem] = []
         self.counts: Counter[str] = Counter()
-        self._first_lines: dict[bytes, int] = {}
+        self.firsts: dict[str, tuple[str, int]] = {}  # The file's model and endpoint, each with its first line.
+        self._ids, self._shapes = Repeats(), Shapes()
 
     def note(self, number: int | None, code: str, message: str) -> None:
         self.counts[code] += 1
@@ -145,47 +155,64 @@ class _Scan:
             self.problems.append(Problem(number, code, message))
 
     def is_table(self, path: Path) -> bool:
-        lines = [line for _, line in islice(numbered_lines(path), 2)]
+        lines = list(islice(clean_lines(path), 2))
         separated = path.suffix.lower() in (".csv", ".tsv") or all(re.search(rb"[,;\t]", line) for line in lines)
         found = bool(lines) and separated and not any(line.startswith((b"{", b"[")) for line in lines)
         if found:
             self.note(None, "csv_file", _IS_A_TABLE)
         return found
 
-    def check(self, number: int, line: bytes) -> LineProblems:
-        self.requests, self.size = self.requests + 1, self.size + len(line)
-        self.digest.update(line)
+    def check(self, numbers: Sequence[int], lines: list[bytes]) -> None:
+        ids, traits = self._shapes.read(lines, lambda index: self._check_line(numbers[index], lines[index]))
+        self._ids.add(ids)
+        self.digest.update(block := joined(lines))
+        if self.submission and not self._split:
+            self._check_one_batch(self.submission, numbers, lines, traits)
+        elif self.submission and self._split and not self.problems:
+            self._split(self.submission, lines, traits)
+        self.requests, self.size = self.requests + len(lines), self.size + len(block)
+
+    def close(self, path: Path) -> None:
+        submission = self.submission
+        member_name = submission.id_member if submission else "custom_id"
+        for number, request_id, first in self._ids.find(path, member_name):
+            self.note(number, "duplicate_id", f"The {member_name} '{one_line(request_id, 80)}' is on line {first} too.")
+        if not self.requests and not self.problems:
+            self.note(None, "empty_file", "The file holds no requests.")
+        elif submission and self.requests < submission.min_requests and not self.problems:
+            fewest = f"{submission.title} takes at least {submission.min_requests:,} requests in a batch"
+            self.note(None, "too_few_requests", f"{fewest}, and the file has {self.requests:,}.")
+
+    def _check_line(self, number: int, line: bytes) -> Reading:
+        """In full. A line without a problem stands for all that have its shape."""
+        request, traits = None, Traits()
         try:
             request = ANY_JSON.decode(line)  # Strictly: a provider takes neither NaN nor half a surrogate pair.
         except UNDECODABLE as error:
-            yield "invalid_json", _why_not_json(line, error)
+            problems = [("invalid_json", _why_not_json(line, error))]
         else:
-            if isinstance(request, dict) and "custom_id" not in request and isinstance(request.get("requests"), list):
-                yield (
-                    "wrapped_requests",
-                    f"This is the body of a create call, which wraps the requests. {_ONE_PER_LINE}",
-                )
-            elif isinstance(request, dict):
-                yield from self._check_id(number, request.get("custom_id"))
-                yield from self._check_request(number, request)
-            else:
-                yield "not_an_object", f"Not a JSON object. {_ONE_PER_LINE}"
-        if self.submission:
-            yield from self._check_limits(self.submission)
+            problems = list(dict.fromkeys(self._problems(request)))
+        for code, message in problems:
+            self.note(number, code, message)
+        submission = self.submission
+        parameters = member(request, submission.parameters_member) if submission else None
+        if submission and isinstance(request, dict) and isinstance(parameters, dict):
+            traits = submission.traits(request, parameters)
+            self.needs_requests = self.needs_requests or submission.shapes_its_answer(parameters)
+            if not problems:
+                self._shapes.learn(submission, request, traits)
+        return _id_in(request, submission.id_member if submission else "custom_id"), traits
 
-    def _check_id(self, number: int, request_id: object) -> LineProblems:
-        if request_id in (None, ""):
-            yield "missing_id", "There is no custom_id. Answers are joined by it, so each request needs its own."
-        elif not isinstance(request_id, str):
-            yield "invalid_id", "The custom_id must be text, in quotes."
-        elif not self.counts["too_many_requests"]:  # Past the limit, the ids could outgrow memory. So could long ones.
-            first = self._first_lines.setdefault(hashlib.sha256(request_id.encode()).digest(), number)
-            if first != number:
-                yield "duplicate_id", f"The custom_id '{one_line(request_id, 80)}' is on line {first} too."
-
-    def _check_request(self, number: int, request: Json) -> LineProblems:
+    def _problems(self, request: object) -> LineProblems:
+        if not isinstance(request, dict):
+            yield "not_an_object", f"Not a JSON object. {_ONE_PER_LINE}"
+            return
+        if "custom_id" not in request and isinstance(request.get("requests"), list):
+            yield "wrapped_requests", f"This is the body of a create call, which wraps the requests. {_ONE_PER_LINE}"
+            return
         fitting = [each for each in self._known if each.parameters_member in request]
         self.submission = submission = self.submission or next(iter(fitting), None)
+        yield from _check_id(submission, request)
         if submission is None:
             yield (
                 "unknown_shape",
@@ -198,19 +225,61 @@ class _Scan:
             wanted = f"{submission.title} takes {submission.line_shape}"
             yield "invalid_shape", f"{wanted}, and {submission.parameters_member} is missing or is not an object."
         else:
-            self.rules = self.rules or submission.line_rules()
-            yield from self.rules.check(number, request, parameters)
+            yield from submission.check(request, parameters)
             yield from misplaced(parameters, _SDK_OPTIONS)
-            self.needs_requests = self.needs_requests or submission.shapes_its_answer(parameters)
             if parameters.get("stream"):
                 yield "streaming", "A batch cannot stream. Remove stream."
 
-    def _check_limits(self, submission: SubmissionApi) -> LineProblems:
-        advice = "Split the file before this line, and submit each part."
-        if self.requests > submission.max_requests and not self.counts["too_many_requests"]:
-            yield (
+    def _check_one_batch(
+        self, submission: SubmissionApi, numbers: Sequence[int], lines: list[bytes], traits: list[Traits]
+    ) -> None:
+        title, distinct = submission.title, dict.fromkeys(traits)
+        for what in ("endpoint", "model"):
+            values = [value for each in distinct if (value := getattr(each, what))]
+            for number, each in (
+                zip(numbers, traits, strict=True) if {*values} - {self.firsts.get(what, [None])[0]} else ()
+            ):
+                value = getattr(each, what)
+                if value and (first := self.firsts.setdefault(what, (value, number)))[0] != value:
+                    found = f"The {what} is '{one_line(value, 60)}', but on line {first[1]} it is "
+                    found += f"'{one_line(first[0], 60)}'."
+                    self.note(
+                        number, f"mixed_{what}s", f"{found} {title} allows one {what} per file. Split the file{_OR_RUN}"
+                    )
+        inputs = [each.inputs for each in traits]
+        for code, before, amounts, limit, words in (
+            ("too_many_inputs", self._inputs, inputs, submission.max_inputs, "embeds at most {:,} inputs in a batch"),
+            (
                 "too_many_requests",
-                f"{submission.title} takes at most {submission.max_requests:,} requests. {advice}",
-            )
-        if self.size > submission.max_bytes and not self.counts["file_too_large"]:
-            yield "file_too_large", f"{submission.title} takes at most {submission.max_bytes / 1e6:.0f} MB. {advice}"
+                self.requests,
+                [1] * len(lines),
+                submission.max_requests,
+                "takes at most {:,} requests",
+            ),
+            (
+                "file_too_large",
+                self.size,
+                sizes_of(lines),
+                submission.max_bytes,
+                f"takes at most {submission.max_bytes / 1e6:.0f} MB",
+            ),
+        ):
+            if limit and not self.counts[code] and (index := fitting_in(amounts, limit - before)) < len(lines):
+                self.note(
+                    numbers[index], code, f"{title} {words.format(limit)}. Split the file before this line{_OR_RUN}"
+                )
+        self._inputs += sum(inputs)
+
+
+def _id_in(request: object, name: str) -> str | None:
+    return found if (found := member(request, name)) and isinstance(found, str) else None
+
+
+def _check_id(submission: SubmissionApi | None, request: Json) -> LineProblems:
+    name = submission.id_member if submission else "custom_id"
+    if (request_id := request.get(name)) in (None, ""):
+        yield "missing_id", f"There is no {name}. Answers are joined by it, so each request needs its own."
+    elif not isinstance(request_id, str):
+        yield "invalid_id", f"The {name} must be text, in quotes."
+    elif submission and submission.id_rule and not re.fullmatch(submission.id_rule[0], request_id):
+        yield "invalid_id", f"{submission.title} requires a {name} of {submission.id_rule[1]}."

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..model.batch import DIGEST_METADATA, FILE_METADATA, OWN_METADATA, Batch
+from ..model.marks import Mark, mark_in
 from ..times import DAY, HOUR, epoch_seconds
 
 # As long as providers keep results. The TTL in batch-submit.yaml is no shorter.
@@ -47,6 +48,8 @@ class Intent(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forb
     retry_of: str | None = None  # The batch whose missing answers it retries in full.
     sent: Sent | None = None
     verified_at: float | None = None
+    mark: Mark | None = None  # Its place in a job.
+    labels: dict[str, str] = {}  # The caller's metadata, which not every provider keeps.
 
     @property
     def counts_from(self) -> float:
@@ -74,6 +77,8 @@ class Intent(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forb
 
     def metadata(self, key: str) -> dict[str, str]:
         return {
+            **self.labels,
+            **(self.mark.metadata() if self.mark else {}),
             _KEY: key,
             DIGEST_METADATA: self.digest,
             _STARTED_AT: str(self.at),
@@ -97,6 +102,7 @@ def intent_on(batch: Batch, key: str) -> Intent | None:
         digest=batch.metadata.get(DIGEST_METADATA, ""),
         batch_id=batch.id,
         input_file_id=batch.metadata.get(FILE_METADATA) or None,
+        mark=mark_in(batch.metadata),
     ).dated_by(batch)
 
 

@@ -2,9 +2,11 @@
 
 import gzip
 import hashlib
-from collections.abc import Iterator
+import io
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import accumulate, chain, compress
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +31,33 @@ class UnreadableFileError(UsageError):
     """The file cannot be read as lines of text, or is no longer the one that was checked."""
 
 
-def numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
-    """Without a BOM, CRs or blank lines. Each ends in LF."""
-    for number, line in enumerate(chain.from_iterable(read_blocks(path, UnreadableFileError)), start=1):
-        if line := line.strip():
-            yield number, line + b"\n"
+def clean_blocks(path: Path) -> Iterator[tuple[Sequence[int], list[bytes]]]:
+    """Some lines at a time, with their numbers. They have no BOM and no line end, and none is blank."""
+    first = 1
+    for block in read_blocks(path, UnreadableFileError):
+        stripped, numbers = list(map(bytes.strip, block)), range(first, first + len(block))
+        if all(stripped):
+            yield numbers, stripped
+        elif any(stripped):
+            yield list(compress(numbers, stripped)), list(filter(None, stripped))
+        first += len(block)
+
+
+def clean_lines(path: Path) -> Iterator[bytes]:
+    return chain.from_iterable(lines for _, lines in clean_blocks(path))
+
+
+def joined(lines: list[bytes]) -> bytes:
+    return b"\n".join([*lines, b""])
+
+
+def sizes_of(lines: list[bytes]) -> list[int]:
+    return [len(line) + 1 for line in lines]
+
+
+def fitting_in(amounts: list[int], room: float) -> int:
+    """How many of the first amounts fit."""
+    return len(amounts) if sum(amounts) <= room else bisect_right(list(accumulate(amounts)), room)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,18 +69,22 @@ class RequestFile:
     size: int
     digest: str
     endpoint: str | None
+    model: str | None = None
     needs_requests: bool = False  # Some request has a schema or a tool that its answer must be checked against.
 
-    def lines(self) -> Iterator[bytes]:
+    def blocks(self) -> Iterator[bytes]:
         """Raises if the file has changed, which leaves the call that sends it unfinished and so without effect."""
         digest, size = hashlib.sha256(), 0
-        for _, line in numbered_lines(self.path):
-            digest.update(line)
-            if (size := size + len(line)) > self.size:
+        for _, lines in clean_blocks(self.path):
+            digest.update(block := joined(lines))
+            if (size := size + len(block)) > self.size or (size == self.size and digest.hexdigest() != self.digest):
                 break
-            yield line
+            yield block
         if digest.hexdigest() != self.digest:
             raise UnreadableFileError(f"{self.path} changed after it was checked")
+
+    def lines(self) -> Iterator[bytes]:
+        return chain.from_iterable(map(io.BytesIO, self.blocks()))
 
 
 def write_outline(file: RequestFile, parameters_member: str, path: Path) -> None:

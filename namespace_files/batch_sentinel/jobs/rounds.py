@@ -30,7 +30,7 @@ from ..verification import receipt as receipts
 from ..verification.decision import VerdictName
 from .order import marks_of
 from .record import Intent, Record
-from .request_file import numbered_lines
+from .request_file import clean_lines
 
 REQUESTS_FILE = "requests.jsonl"
 # Billed, and yet sent again unless they are accepted.
@@ -151,7 +151,7 @@ def rebuild_retry(first: Round, digest: str, out: Path) -> bool:
     for accept in (each for size in range(len(PAID_AND_RESENT) + 1) for each in combinations(PAID_AND_RESENT, size)):
         ids, found = {name for name in widest if outcomes[name] not in accept}, hashlib.sha256()
         with out.open("wb") as file:
-            for _, line in numbered_lines(first.path(REQUESTS_FILE)):
+            for line in (each + b"\n" for each in clean_lines(first.path(REQUESTS_FILE))):
                 if id_of(line) in ids:
                     file.write(line)
                     found.update(line)

@@ -44,8 +44,16 @@ def record_path(order: Order) -> Path:
 
 
 def submit(
-    order: Order, clock: Clock, *, warn: Callable[[str], object], again: bool = False, adopt: str | None = None
+    order: Order,
+    clock: Clock,
+    *,
+    warn: Callable[[str], object],
+    again: bool | str = False,
+    adopt: str | None = None,
+    create: bool = True,
 ) -> Submission:
+    """As text, `again` names the request for a new batch, and counts once however often it is given."""
+    again_for = os.urandom(8).hex() if again is True else again or None
     path, outcome = record_path(order), None
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -53,7 +61,7 @@ def submit(
             stored, damage = _read(path)
             say = Wording(order, "--again", "--adopt BATCH_ID", "--key")
             submitter = Submitter(order, clock, stored, damage, partial(_taken_by_others, path), say)
-            outcome = submitter.prepare(again_for=os.urandom(8).hex() if again else None, adopt=adopt)
+            outcome = submitter.prepare(again_for=again_for, adopt=adopt, create=create)
             if outcome is None:
                 try:
                     _keep_outline(order, path)
@@ -76,7 +84,7 @@ def submit(
     except UnreadableFileError as error:
         warn(f"Cannot keep an outline of the requests: {error}.")
     assert outcome
-    if outcome.status is Status.SUBMITTED and submitter.batch:
+    if outcome.status is Status.SUBMITTED and submitter.batch and not order.since:
         _forget_old(min(submitter.batch.created_at, submitter.now()))  # No wrong clock of ours can make this late.
     return outcome
 
@@ -146,12 +154,15 @@ def _outline_path(record: Path, digest: str) -> Path:
 
 
 def _keep_outline(order: Order, record: Path) -> None:
-    if not (path := _outline_path(record, order.file.digest)).is_file():
+    """A job keeps its own copy of the requests."""
+    if not (order.mark or (path := _outline_path(record, order.file.digest)).is_file()):
         write_outline(order.file, order.submission.parameters_member, path)
 
 
 def _describing(record: Record, order: Order, batch_id: str | None) -> Record:
     """With this run's file on the intent of that batch, or on the open one."""
+    if order.mark:
+        return record
     file = order.file
     sent = Sent(address_of(order.account), os.fsencode(file.path.resolve()), file.count, file.size, file.endpoint)
     return record.changing(batch_id, partial(replace, sent=sent), others=False)

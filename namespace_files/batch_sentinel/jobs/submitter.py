@@ -66,7 +66,9 @@ class Submitter:
             batches = self._list(self._search_from, strict=not again)
         except ProviderError as error:
             last = self.record.last
-            return self._adopt(last) if last and not (again_for or self.record.open) else self.say.listing_failed(error)
+            if last and not (again or self.record.open):
+                return self._adopt(last)
+            return self.say.listing_failed(error, untried=not self.record.open)
         self._date_open_intent()
         self.record = self.record.current(self.now())
         if not again and (outcome := self._settle(batches)):
@@ -164,7 +166,7 @@ class Submitter:
         start, last = self.now() - _CLOCK_SKEW, self.record.last
         if self.order.submission.has_metadata or self.damage:
             known = last.at - _CLOCK_SKEW if last and last.provider_clock else 0
-            start = min(start, max(known, self.now() - REMEMBERED_FOR))
+            start = min(start, max(known, self.order.since - _CLOCK_SKEW, self.now() - REMEMBERED_FOR))
         return min(start, self._earliest(self.record.open)) if self.record.open else start
 
     def _list(self, start: Callable[[], float], *, strict: bool = True) -> list[Batch]:
@@ -259,6 +261,8 @@ class Submitter:
             replaces=previous.batch_id if previous and previous.digest == order.file.digest else None,
             retry_of=origin.batch_id if origin and origin.retry >= origin.unusable else None,
             lookalikes=sorted(known),
+            mark=order.mark,
+            labels=order.labels,
         )
         self.record = self.record.adding(intent)
         return None
@@ -268,7 +272,7 @@ class Submitter:
         try:
             batches = self._list(lambda: since)
         except ProviderError as error:
-            return self.say.listing_failed(error)
+            return self.say.listing_failed(error, untried=True)
         found = (
             intent_on(batch, self.order.key) for batch in self._similar_batches(batches, since) if batch.id not in known
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from ..model.decoding import listed, member
 from ..model.schemas import subschemas
@@ -18,6 +18,11 @@ LineProblems = Iterator[tuple[str, str]]  # A code and a message. Neither may qu
 # A provider may take minutes to answer once it has hundreds of megabytes.
 _WRITE_TIMEOUT = (10, 600, 600, 10)  # connect, read, write, pool
 
+# The members that hold a prompt or a label. Lines that differ only in these get the same result from every check.
+FREE_TEXTS = frozenset(
+    {"content", "text", "input", "inputs", "inputText", "prompt", "system", "instructions", "title"}
+    | {"url", "image_url", "data", "file_data", "file_id", "fileUri", "file_uri", "user", "user_id", "prompt_cache_key"}
+)
 _SCHEMA_TYPES = ("object", "array", "string", "number", "integer", "boolean")
 NO_CONTENT = "invalid_message", "A user message has no content. Fill it in, or leave the request out."
 
@@ -82,16 +87,21 @@ class Upload(Protocol):
     @property
     def endpoint(self) -> str | None: ...
 
-    def lines(self) -> Iterator[bytes]: ...
+    @property
+    def model(self) -> str | None:
+        """None where a batch may mix models."""
+
+    def blocks(self) -> Iterator[bytes]:
+        """Whole lines, each ended by LF."""
 
 
-class LineRules(ABC):
-    """For one pass over one file, since some checks compare a line with earlier lines."""
+class Traits(NamedTuple):
+    """What decides which requests can share a batch. A value that is invalid, or may differ within a batch, is None."""
 
+    model: str | None = None
     endpoint: str | None = None
-
-    @abstractmethod
-    def check(self, number: int, request: Json, parameters: Json) -> LineProblems: ...
+    inputs: int = 0  # Towards `max_inputs`.
+    longest_text: int | None = None  # `check` accepts any text of up to this many characters.
 
 
 class SubmissionApi(ABC):
@@ -99,16 +109,29 @@ class SubmissionApi(ABC):
     title: ClassVar[str]
     line_shape: ClassVar[str]
     parameters_member: ClassVar[str]
+    id_member: ClassVar[str] = "custom_id"
+    # What an id must match in full, and that rule in words.
+    id_rule: ClassVar[tuple[str, str] | None] = None
+    min_requests: ClassVar[int] = 1
     max_requests: ClassVar[int]
     max_bytes: ClassVar[int]
+    max_inputs: ClassVar[int | None] = None  # Of embeddings.
     has_metadata: ClassVar[bool]
 
     @abstractmethod
-    def line_rules(self) -> LineRules: ...
+    def check(self, request: Json, parameters: Json) -> LineProblems:
+        """Of a text under one of the names in FREE_TEXTS, it may ask only whether that is empty or too long."""
+
+    def traits(self, request: Json, parameters: Json) -> Traits:
+        return Traits()
 
     @abstractmethod
     def shapes_its_answer(self, parameters: Json) -> bool:
         """Whether the request has a schema or a tool."""
+
+    @abstractmethod
+    def token_limit_at(self, request: Json, parameters: Json) -> tuple[str, ...] | None:
+        """The path in the parameters to the limit on the answer's tokens, whether or not it is set."""
 
     def upload(self, connection: Connection, file: Upload) -> str | None:
         """Returns the file's id, if the provider needs an upload before the batch is created. This starts no work."""
@@ -117,6 +140,9 @@ class SubmissionApi(ABC):
     @abstractmethod
     def create(self, connection: Connection, file: Upload, file_id: str | None, metadata: dict[str, str]) -> Any:
         """The one call that costs money."""
+
+    @abstractmethod
+    def cancel(self, connection: Connection, batch_id: str) -> None: ...
 
 
 def post_once(connection: Connection, path: str, **options: Any) -> Any:

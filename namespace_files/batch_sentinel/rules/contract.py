@@ -1,6 +1,7 @@
 """The fields of a contract, and the lint checks that go beyond its schema."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -16,6 +17,7 @@ from ..results.summary import UNKNOWN_ID, UNREADABLE, ErrorTally, Summary, Token
 from ..results.tolerance import Shares
 from ..text import choose_from, near_miss, one_line
 from .checks import Check, Member, Placed, check_problems, repeated_ids
+from .jobs import ANY_PROVIDER, JOB_CHANNELS, JobFacts
 
 Id = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}\Z")]
 Milliseconds = Annotated[int, msgspec.Meta(ge=0, le=366 * 86_400_000)]
@@ -151,6 +153,10 @@ class Contract(Member, frozen=True, kw_only=True):
     def rules(self) -> list[Rule]:
         return [*self.contradictions, *self.states, *self.conditions]
 
+    @property
+    def channels_offered(self) -> Mapping[str, Source]:
+        return JOB_CHANNELS if self.provider == ANY_PROVIDER else PROVIDERS[self.provider].channels
+
 
 _SECTIONS = ("conditions", "contradictions", "states")
 # What each kind of evidence holds, as dotted paths. Anything may lie below the end of one.
@@ -163,6 +169,7 @@ _MEMBERS = {
         *(f"{member}.{name}" for member in ("counts", "examples") for name in (*Outcome, UNKNOWN_ID, UNREADABLE)),
         *(f"tokens.{name}" for name in Tokens.__struct_fields__),
     ],
+    Source.JOB: list(JobFacts.__struct_fields__),
     Source.EVENTS: ["events", "count", "earliest", "latest", "types", "duplicates_dropped"],
 }
 _DOTTED = re.compile(r"\$observed\.(\w+)((?:(?:\s*\|\s*)?\.[A-Za-z_]\w*)+)")
@@ -180,7 +187,7 @@ def placed_checks(contract: Contract) -> list[Placed]:
 
 
 def contract_problems(contract: Contract) -> Problems:
-    if contract.provider not in PROVIDERS:
+    if contract.provider not in (*PROVIDERS, ANY_PROVIDER):
         hint = choose_from(contract.provider, PROVIDERS)
         yield ("provider",), f"'{one_line(contract.provider, 40)}' is not a provider. {hint}"
         return
@@ -206,11 +213,12 @@ def member_problems(contract: Contract, *, thorough: bool = False) -> Problems:
 
     A provider can add fields to its batch, so only a likely typo is reported there, unless `thorough` is set.
     """
-    provider = PROVIDERS[contract.provider]
+    provider = PROVIDERS.get(contract.provider)
+    readback = provider.readback_members.split() if provider else []
     for place, check in placed_checks(contract):
         for channel, dotted in _DOTTED.findall(" ; ".join(check.paths.values())):
-            source = provider.channels.get(channel, Source.READBACK)
-            known = [path.split(".") for path in _MEMBERS.get(source) or provider.readback_members.split()]
+            source = contract.channels_offered.get(channel, Source.READBACK)
+            known = [path.split(".") for path in _MEMBERS.get(source) or readback]
             for name in re.findall(r"\w+", dotted):
                 names = list(dict.fromkeys(path[0] for path in known if path))
                 if names and name not in names:
@@ -224,7 +232,7 @@ def member_problems(contract: Contract, *, thorough: bool = False) -> Problems:
 
 
 def _channel_problems(contract: Contract) -> Problems:
-    offered = PROVIDERS[contract.provider].channels
+    offered = contract.channels_offered
     for index, channel in enumerate(contract.evidence.channels):
         place = ("evidence", "channels", index)
         if channel.id not in offered:

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from .. import documents
+from ..errors import UsageError
 from ..providers import PROVIDERS
 from ..providers.base import Provider, Source
 from .checks import Check, compile_checks
@@ -82,11 +83,13 @@ class Judge:
 
     @property
     def provider(self) -> Provider:
+        if self.contract.provider not in PROVIDERS:
+            raise UsageError(f"The contract {self.contract.id} is about a job, and cannot judge one batch.")
         return PROVIDERS[self.contract.provider]
 
     @property
     def sources(self) -> dict[str, Source]:
-        return {channel.id: self.provider.channels[channel.id] for channel in self.contract.evidence.channels}
+        return {channel.id: self.contract.channels_offered[channel.id] for channel in self.contract.evidence.channels}
 
     def needs(self, source: Source) -> bool:
         return source in self.sources.values()

@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ..clock import Clock
-from .batch import Batch, Request, State
+from .batch import Batch, Request, State, tokens_of
 from .listing import Entry, Listing
 from .script import Fault, PlannedFault, Script
 from .wire import ApiError, Call, Json, Reply
@@ -38,6 +38,7 @@ class Account(ABC):
         self.default_script = Script(duration=0)
         self.required_headers: dict[str, str] = {}  # a call without one of them gets a 400
         self.serves_ranges = False  # files come with an ETag, and a Range is honoured
+        self.queue_limit: int | None = None  # the most input tokens that unfinished batches may have
         self.clock = clock
         self._by_input: dict[str, Batch] = {}
         self._listing = Listing()
@@ -107,11 +108,22 @@ class Account(ABC):
         return Reply.json(self._error_body(error), error.status)
 
     def _submit(self, requests: Sequence[Request], **given: Any) -> Batch:
-        script = self.next_scripts.popleft() if self.next_scripts else self.default_script
+        if self.queue_limit is not None and self.queued_tokens + tokens_of(requests) > self.queue_limit:
+            script, requests = self._queue_is_full(self.queue_limit), []
+        else:
+            script = self.next_scripts.popleft() if self.next_scripts else self.default_script
         batch = self.batch_type(replace(script, requests=len(requests), age=0, **given), self.clock, requests)
         self._listing.add(batch.id, batch.created_at, batch)
         self.created.append(batch)
         return batch
+
+    @property
+    def queued_tokens(self) -> int:
+        return sum(batch.tokens for batch in self.created if not batch.has_ended)
+
+    def _queue_is_full(self, limit: int) -> Script:
+        """Refuses the create call, or gives the script of a batch that fails."""
+        raise ApiError(429, "The rate limit was reached.")
 
     def _batch(self, batch_id: str) -> Batch:
         item = self._listing.find(batch_id).item

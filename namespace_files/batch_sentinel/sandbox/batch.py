@@ -4,6 +4,7 @@ import random
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain, repeat
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -107,10 +108,18 @@ class Batch(ABC):
     def file_id(self, role: str) -> str:
         return f"file-{role}-{self.id}"
 
+    @cached_property
+    def tokens(self) -> int:
+        return tokens_of(self._submitted)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.ends_at is not None and self._clock.now() >= self.ends_at
+
     def state(self) -> State:
         now, script = self._clock.now(), self.script
         succeeded, failed = self._final_counts()
-        if self.ends_at is not None and now >= self.ends_at:
+        if self.has_ended:
             return State(script.ending, succeeded, failed, self.ends_at)
         if script.phase == "validating":
             return State("validating")
@@ -167,6 +176,11 @@ class Batch(ABC):
 
     def _file(self, role: str, lines: Iterable[Json]) -> bytes:
         return self._replaced_files[role] if role in self._replaced_files else jsonl(lines)
+
+
+def tokens_of(requests: Iterable[Request]) -> int:
+    """What they take of the queue."""
+    return sum(len(request.prompt) // 4 + 8 for request in requests)
 
 
 def jsonl(lines: Iterable[Json]) -> bytes:

@@ -12,6 +12,7 @@ from ..clock import Clock
 from .account import Account, Routes
 from .batch import WINDOW_SECONDS, Batch, Outcome, Request, State, jsonl
 from .openai_bodies import answer
+from .script import Script
 from .wire import ApiError, Call, Json, Reply
 
 STATUS_OF_CODE = {"rate_limit_exceeded": 429, "insufficient_quota": 429, "server_error": 500, "model_not_found": 404}
@@ -176,6 +177,12 @@ class OpenAIAccount(Account):
         batch = self._submit(requests, endpoint=creation.endpoint, metadata=creation.metadata, model=model, **verdict)
         batch.input_file_id = creation.input_file_id
         return Reply.json(self._show(call, batch, State("validating")))
+
+    def _queue_is_full(self, limit: int) -> Script:
+        message = f"Enqueued token limit reached. Limit: {limit:,} enqueued tokens. Please try again later."
+        return Script(
+            ending="failed", phase="validating", duration=2, error_code="token_limit_exceeded", error_message=message
+        )
 
     def _upload(self, call: Call) -> Reply:
         form = email.message_from_bytes(

@@ -126,14 +126,14 @@ def watch(
         clock.sleep(min(max(started_at + delay - clock.now(), 0), delay))
     current = next_poll(candidates, None, clock).with_results(collector, clock)
     while current.keeps_waiting and not once:
-        pause = _pause_after(current, clock.now())
+        pause = pause_after(current, clock.now())
         on_pending(current.verdict, pause)
         clock.sleep(pause)
         current = next_poll(candidates, current.decision.watch, clock).with_results(collector, clock)
     return current
 
 
-def _pause_after(current: JudgedPoll, now: float) -> float:
+def pause_after(current: JudgedPoll, now: float) -> float:
     timing, decision = current.candidate.judge.contract.timing, current.decision
     polls, ruling = decision.watch.polls, decision.ruling
     backoff = min(timing.poll_interval_ms * timing.backoff.factor ** min(polls - 1, 64), timing.backoff.max_ms) / 1000

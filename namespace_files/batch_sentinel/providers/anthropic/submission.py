@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ...model.decoding import member
+from ..replies import segment
 from ..submission import (
     NO_CONTENT,
     Json,
     LineProblems,
-    LineRules,
     SubmissionApi,
     Upload,
     check_messages,
@@ -25,7 +24,6 @@ from ..submission import (
 if TYPE_CHECKING:
     from ...transport.connection import Connection
 
-_ID = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 _HEAD, _TAIL = b'{"requests":[', b"]}"
 # Commas take the place of the line ends, and there is one fewer of them.
 _ENVELOPE_BYTES = len(_HEAD) + len(_TAIL) - 1
@@ -45,27 +43,6 @@ _INSTEAD = {
     "max_completion_tokens": "Use max_tokens.",
     "stop": "Use stop_sequences.",
 }
-
-
-class _Rules(LineRules):
-    def check(self, number: int, request: Json, parameters: Json) -> LineProblems:
-        request_id, model, max_tokens = request.get("custom_id"), parameters.get("model"), parameters.get("max_tokens")
-        if request_id and isinstance(request_id, str) and not _ID.fullmatch(request_id):
-            yield "invalid_id", "Anthropic requires a custom_id of at most 64 letters, digits, '_' and '-'."
-        if not (model and isinstance(model, str)):
-            yield "missing_model", "The params have no model."
-        if type(max_tokens) is not int or max_tokens < 1:
-            yield "invalid_max_tokens", "The params need max_tokens, a whole number of at least 1."
-        if not (parameters.get("messages") and isinstance(parameters["messages"], list)):
-            yield "missing_messages", "The params need a list of messages."
-        else:
-            yield from _check_turns(parameters["messages"])
-        if isinstance(system := parameters.get("system"), list):
-            yield from _check_blocks(system)
-        yield from misplaced(parameters, _INSTEAD)
-        yield from _check_answer(parameters)
-        if parameters.get("speed") is not None:
-            yield "unsupported_parameter", "Anthropic does not accept speed in a batch. Remove it."
 
 
 def _check_turns(messages: list[Any]) -> LineProblems:
@@ -114,12 +91,30 @@ class AnthropicSubmission(SubmissionApi):
     title = "Anthropic"
     line_shape = "custom_id and params"
     parameters_member = "params"
+    id_rule = "[a-zA-Z0-9_-]{1,64}", "at most 64 letters, digits, '_' and '-'"
     max_requests = 100_000
     max_bytes = 256_000_000 - _ENVELOPE_BYTES
     has_metadata = False
 
-    def line_rules(self) -> LineRules:
-        return _Rules()
+    def check(self, request: Json, parameters: Json) -> LineProblems:
+        model, max_tokens = parameters.get("model"), parameters.get("max_tokens")
+        if not (model and isinstance(model, str)):
+            yield "missing_model", "The params have no model."
+        if type(max_tokens) is not int or max_tokens < 1:
+            yield "invalid_max_tokens", "The params need max_tokens, a whole number of at least 1."
+        if not (parameters.get("messages") and isinstance(parameters["messages"], list)):
+            yield "missing_messages", "The params need a list of messages."
+        else:
+            yield from _check_turns(parameters["messages"])
+        if isinstance(system := parameters.get("system"), list):
+            yield from _check_blocks(system)
+        yield from misplaced(parameters, _INSTEAD)
+        yield from _check_answer(parameters)
+        if parameters.get("speed") is not None:
+            yield "unsupported_parameter", "Anthropic does not accept speed in a batch. Remove it."
+
+    def token_limit_at(self, request: Json, parameters: Json) -> tuple[str, ...]:
+        return ("max_tokens",)
 
     def shapes_its_answer(self, parameters: Json) -> bool:
         return bool(_format(parameters) or parameters.get("tools"))
@@ -128,8 +123,11 @@ class AnthropicSubmission(SubmissionApi):
         headers = {"Content-Type": "application/json", "Content-Length": str(file.size + _ENVELOPE_BYTES)}
         return post_once(connection, "/v1/messages/batches", content=_body(file), headers=headers)
 
+    def cancel(self, connection: Connection, batch_id: str) -> None:
+        connection.request_json("POST", f"/v1/messages/batches/{segment(batch_id)}/cancel")
+
 
 def _body(file: Upload) -> Iterator[bytes]:
-    for index, line in enumerate(file.lines()):
-        yield (b"," if index else _HEAD) + line[:-1]
+    for index, block in enumerate(file.blocks()):
+        yield (b"," if index else _HEAD) + block[:-1].replace(b"\n", b",")
     yield _TAIL

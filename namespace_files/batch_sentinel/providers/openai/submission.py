@@ -11,12 +11,12 @@ import msgspec
 
 from ...model.decoding import member
 from ...text import choose_from, one_line
-from ..replies import shaped
+from ..replies import segment, shaped
 from ..submission import (
     Json,
     LineProblems,
-    LineRules,
     SubmissionApi,
+    Traits,
     Upload,
     check_messages,
     check_strict,
@@ -48,7 +48,6 @@ _CONTENT = {
     "/v1/images/generations": ("prompt",),
     "/v1/images/edits": ("prompt",),
 }
-MAX_EMBEDDING_INPUTS = 50_000
 # Limits per request, from the SDK's embedding_create_params.py.
 _MAX_TEXTS, _MAX_TOKENS_PER_TEXT, _MAX_TOKENS = 2_048, 8_192, 300_000
 # A lower bound: a token never spans two words, or more than four characters of prose in a script without spaces.
@@ -89,45 +88,6 @@ _NOT_IN_RESPONSES = {
 
 class _Uploaded(msgspec.Struct):
     id: str
-
-
-class _Rules(LineRules):
-    def __init__(self) -> None:
-        self._firsts: dict[str, tuple[str, int]] = {}
-        self._embedding_inputs = 0
-
-    def check(self, number: int, request: Json, parameters: Json) -> LineProblems:
-        url, model = request.get("url"), parameters.get("model")
-        if request.get("method") != "POST":
-            yield "invalid_method", 'The method must be "POST".'
-        if url in _ENDPOINTS:
-            self.endpoint = self.endpoint or url
-            yield from self._same_throughout("endpoint", url, number)
-            yield from _check_content(url, parameters)
-        else:
-            advice = choose_from(one_line(url, 60), _ENDPOINTS)
-            yield "invalid_endpoint", f"The url is missing, or is not an endpoint that supports batches. {advice}"
-        if model and isinstance(model, str):
-            yield from self._same_throughout("model", model, number)
-        elif url != _MODERATIONS:
-            why = " A batch needs one even with a stored prompt." if isinstance(parameters.get("prompt"), dict) else ""
-            yield "missing_model", f"The body has no model.{why}"
-        if url == _EMBEDDINGS:
-            yield from self._count_inputs(parameters.get("input"))
-
-    def _same_throughout(self, what: str, value: str, number: int) -> LineProblems:
-        first, line = self._firsts.setdefault(what, (value, number))
-        if value != first:
-            found = f"The {what} is '{one_line(value, 60)}', but on line {line} it is '{one_line(first, 60)}'."
-            yield f"mixed_{what}s", f"{found} OpenAI allows one {what} per file. Split the file."
-
-    def _count_inputs(self, given: object) -> LineProblems:
-        before = self._embedding_inputs
-        # A list of numbers is one text, as tokens.
-        self._embedding_inputs += len(given) if given and isinstance(given, list) and type(given[0]) is not int else 1
-        if before <= MAX_EMBEDDING_INPUTS < self._embedding_inputs:
-            limit = f"OpenAI embeds at most {MAX_EMBEDDING_INPUTS:,} inputs in a batch."
-            yield "too_many_inputs", f"{limit} Split the file before this line."
 
 
 def _check_content(url: str, body: Json) -> LineProblems:
@@ -194,9 +154,13 @@ def _check_format(name: str, wanted: object, named_schema: object, form: str) ->
         yield from check_strict(named_schema, "schema", all_required=True)
 
 
+def _texts(given: object) -> list[Any]:
+    """A list of numbers is one text, as tokens."""
+    return given if given and isinstance(given, list) and type(given[0]) is not int else [given]
+
+
 def _check_embeddings(body: Json) -> LineProblems:
-    given = body["input"]
-    texts = given if given and isinstance(given, list) and type(given[0]) is not int else [given]
+    texts = _texts(given := body["input"])
     if len(texts) > _MAX_TEXTS:
         yield "invalid_input", f"The input has {len(texts):,} texts, but the limit is {_MAX_TEXTS:,}. Split it."
     tokens = 0
@@ -226,10 +190,39 @@ class OpenAISubmission(SubmissionApi):
     parameters_member = "body"
     max_requests = 50_000
     max_bytes = 200_000_000
+    max_inputs = 50_000
     has_metadata = True
 
-    def line_rules(self) -> LineRules:
-        return _Rules()
+    def check(self, request: Json, parameters: Json) -> LineProblems:
+        url, model = request.get("url"), parameters.get("model")
+        if request.get("method") != "POST":
+            yield "invalid_method", 'The method must be "POST".'
+        if url in _ENDPOINTS:
+            yield from _check_content(url, parameters)
+        else:
+            advice = choose_from(one_line(url, 60), _ENDPOINTS)
+            yield "invalid_endpoint", f"The url is missing, or is not an endpoint that supports batches. {advice}"
+        if not (model and isinstance(model, str)) and url != _MODERATIONS:
+            why = " A batch needs one even with a stored prompt." if isinstance(parameters.get("prompt"), dict) else ""
+            yield "missing_model", f"The body has no model.{why}"
+
+    def traits(self, request: Json, parameters: Json) -> Traits:
+        url, model = request.get("url"), parameters.get("model")
+        inputs = len(_texts(parameters.get("input"))) if url == _EMBEDDINGS else 0
+        longest = min(_MAX_TOKENS_PER_TEXT, _MAX_TOKENS // inputs) if inputs else None
+        return Traits(
+            model if model and isinstance(model, str) else None, url if url in _ENDPOINTS else None, inputs, longest
+        )
+
+    def token_limit_at(self, request: Json, parameters: Json) -> tuple[str, ...] | None:
+        """Chat has two names. Reasoning models refuse the older, and some compatible servers ignore the newer."""
+        uses_older = parameters.get("max_tokens") is not None and parameters.get("max_completion_tokens") is None
+        names = {
+            "/v1/chat/completions": "max_tokens" if uses_older else "max_completion_tokens",
+            "/v1/completions": "max_tokens",
+            "/v1/responses": "max_output_tokens",
+        }
+        return (names[url],) if (url := str(request.get("url"))) in names else None
 
     def shapes_its_answer(self, parameters: Json) -> bool:
         wanted = member(parameters.get("response_format") or member(parameters.get("text"), "format"), "type")
@@ -248,9 +241,12 @@ class OpenAISubmission(SubmissionApi):
             "Content-Type": f"multipart/form-data; boundary={boundary}",
             "Content-Length": str(len(head) + file.size + len(tail)),
         }
-        reply = post_once(connection, "/files", content=chain([head], file.lines(), [tail]), headers=headers)
+        reply = post_once(connection, "/files", content=chain([head], file.blocks(), [tail]), headers=headers)
         return shaped(reply, _Uploaded, "The uploaded file").id
 
     def create(self, connection: Connection, file: Upload, file_id: str | None, metadata: dict[str, str]) -> Any:
         batch = {"input_file_id": file_id, "endpoint": file.endpoint, "completion_window": "24h", "metadata": metadata}
         return post_once(connection, "/batches", json=batch)
+
+    def cancel(self, connection: Connection, batch_id: str) -> None:
+        connection.request_json("POST", f"/batches/{segment(batch_id)}/cancel")

@@ -1,0 +1,189 @@
+"""What a job does next. Pure: the command line and the flow both do as it says."""
+
+from collections.abc import Iterator
+from math import inf
+from typing import NamedTuple
+
+from ..text import counted, percents
+from ..times import DAY, span
+from ..verification.job_receipt import CANNOT_PASS, Stage, Stop
+from .manifest import Gap, Loss, Manifest, Part
+from .pacing import Queue, Traffic, room
+from .policy import Policy
+from .view import View
+
+QUEUE_PATIENCE = DAY
+# A smaller batch can have no usable answer by chance.
+_TELLING_SIZE = 10
+# The first results show how far the estimate of tokens is off. Less than half is not believed.
+_MARGIN, _LOWEST_RATIO = 1.1, 0.5
+
+
+class Submit(NamedTuple):
+    """The next batch takes lines from the start of the gap, up to both limits."""
+
+    gap: Gap
+    requests: int
+    tokens: float
+    create: bool  # False only looks for a batch that exists.
+
+
+class Retry(NamedTuple):
+    """Open the next round."""
+
+
+class Collect(NamedTuple):
+    parts: list[Part]
+
+
+class Wait(NamedTuple):
+    until: float
+
+
+class Finish(NamedTuple):
+    stop: Stop | None  # Why requests were left unsent or unread.
+
+
+Action = Submit | Retry | Collect | Wait | Finish
+
+
+def plan(manifest: Manifest, view: View, policy: Policy, now: float) -> Action:
+    watched = [part for part in manifest.at_stage(Stage.SENT) if not view.of(part).stop]
+    if ready := [part for part in watched if view.of(part).ready]:
+        return Collect([part for part in ready if part.round == ready[0].round])
+    stop = next(_stops(manifest, view, policy, now), None)
+    step = None if view.stop else _next_step(manifest, view, policy, now, stopped=stop is not None)
+    if not (watched or step is not None):
+        return Finish(stop or _left_behind(manifest, policy))
+    if policy.deadline is not None and now >= policy.deadline:
+        return Finish(Stop("timeout", "The timeout has passed. Its batches go on.", interrupted=True))
+    if isinstance(step, Submit) and now < view.submit_at:
+        step = Wait(view.submit_at)
+    if isinstance(step, Submit | Retry):
+        return step
+    moments = [step.until if step else inf, policy.deadline or inf, *(view.of(part).due for part in watched)]
+    return Wait(min(moments))
+
+
+def _next_step(
+    manifest: Manifest, view: View, policy: Policy, now: float, *, stopped: bool
+) -> Submit | Retry | Wait | None:
+    number = len(manifest.rounds)
+    begun = number == 1 or any(part.round == number and part.batch_id for part in manifest.parts)
+    may_send = not stopped and number <= policy.retries + 1 and (begun or not passes(manifest, policy))
+    if part := manifest.open_part:
+        return Submit(Gap(part.round, part.section, part.start, part.stop), part.requests, inf, may_send)
+    if gaps := [gap for gap in manifest.gaps() if gap.stop - gap.start >= policy.min_batch_requests]:
+        if may_send:
+            return _paced(manifest, view, policy, gaps, now)
+        return Submit(gaps[0], gaps[0].stop - gaps[0].start, inf, False) if manifest.unexplored else None
+    if manifest.at_stage(Stage.SENT) or any(manifest.gaps()) or not any(map(policy.redoes, manifest.outstanding())):
+        return None
+    wanted = not stopped and number <= policy.retries and not passes(manifest, policy)
+    return Retry() if wanted or manifest.unexplored else None
+
+
+def _paced(manifest: Manifest, view: View, policy: Policy, gaps: list[Gap], now: float) -> Submit | Wait | None:
+    most, until = policy.max_batch_requests or inf, inf
+    if policy.trial and len(manifest.rounds) == 1 and not _trial(manifest, policy):
+        most = min(most, policy.trial - sum(part.requests for part in manifest.parts if part.holds_requests))
+    models = {manifest.section(gap).model or "": gap for gap in reversed(gaps)} if most > 0 else {}
+    for model, gap in sorted(models.items(), key=lambda pair: pair[1]):
+        queue, traffic, section = (
+            manifest.queues.get(model, Queue()),
+            traffic_in(manifest, view, policy, model),
+            manifest.section(gap),
+        )
+        if now < queue.backoff_until and not traffic.load:
+            until = min(until, queue.backoff_until)
+            continue
+        requests, each = int(min(most, gap.stop - gap.start)), section.tokens / section.requests
+        smallest = view.smallest.get(str(gap[:3]), each * policy.min_batch_requests)
+        if tokens := room(queue, traffic, smallest, each * requests, now):
+            return Submit(gap, requests, tokens, True)
+    return None if until == inf else Wait(until)
+
+
+def traffic_in(manifest: Manifest, view: View, policy: Policy, model: str) -> Traffic:
+    own = [part for part in manifest.parts if (manifest.section(part).model or "") == model]
+    queued = [part for part in own if part.stage is Stage.SENT and not (part.tally or view.of(part).ended)]
+    expected = sum(part.tokens * part.tally.answers / part.requests for part in own if part.tally)
+    billed = sum(part.tally.input_tokens for part in own if part.tally)
+    ratio = max(billed / expected * _MARGIN, _LOWEST_RATIO) if billed and expected else 1
+    accepted = sum(part.accepted for part in queued)
+    return Traffic(
+        load=sum(part.tokens for part in queued),
+        accepted=accepted,
+        undecided=len(queued) - accepted,
+        work=sum(section.tokens for section in manifest.rounds[-1].sections if (section.model or "") == model),
+        cap=(policy.max_enqueued_tokens or inf) / ratio,
+    )
+
+
+def usable(parts: list[Part], policy: Policy) -> int:
+    tallies = [part.tally for part in parts if part.tally and part.stage is Stage.COLLECTED]
+    return sum(each.usable + sum(count for loss, count in each.losses if policy.accepts(loss)) for each in tallies)
+
+
+def passes(manifest: Manifest, policy: Policy) -> bool:
+    return policy.allows(manifest.requests - usable(manifest.parts, policy), manifest.requests)
+
+
+def _trial(manifest: Manifest, policy: Policy) -> list[Part]:
+    """The parts of the trial, once all are collected."""
+    parts: list[Part] = []
+    for part in (each for each in manifest.parts if each.holds_requests):
+        if part.stage is not Stage.COLLECTED:
+            break
+        parts.append(part)
+        if sum(each.requests for each in parts) >= (policy.trial or inf):
+            return parts
+    return []
+
+
+def _stops(manifest: Manifest, view: View, policy: Policy, now: float) -> Iterator[Stop]:
+    """Why nothing more may be sent."""
+    yield from filter(None, [view.stop, *(view.of(part).stop for part in manifest.at_stage(Stage.SENT))])
+    if manifest.cancelled_with is not None:
+        yield Stop("cancelled", "It was cancelled.")
+    for part in manifest.at_stage(Stage.FAILED):
+        yield Stop("batch_failed", f"The batch {part.batch_id} ran no request. {part.failure}")
+    for part in manifest.at_stage(Stage.COLLECTED):
+        if part.tally and not part.tally.sound:
+            yield Stop("batch_in_doubt", f"The batch {part.batch_id} fails its own contract.")
+    yield from _lost_causes(manifest, policy)
+    for queue in manifest.queues.values():
+        if queue.full_since and now - queue.full_since >= (policy.batch_timeout or QUEUE_PATIENCE):
+            yield Stop("queue_full", f"The provider's queue has taken no batch for {span(now - queue.full_since)}.")
+
+
+def _lost_causes(manifest: Manifest, policy: Policy) -> Iterator[Stop]:
+    may_retry, limit = len(manifest.rounds) <= policy.retries, policy.tolerance.max_unusable_pct
+
+    def for_good(losses: list[tuple[Loss, int]]) -> int:
+        return sum(n for loss, n in losses if not (policy.accepts(loss) or (may_retry and policy.redoes(loss))))
+
+    first_round = len(manifest.rounds) == 1
+    if (
+        first_round
+        and (trial := _trial(manifest, policy))
+        and len(trial) == sum(p.holds_requests for p in manifest.parts)
+    ):
+        size, good = sum(part.requests for part in trial), usable(trial, policy)
+        lost = sum(for_good(part.tally.losses) for part in trial if part.tally)
+        if size < manifest.requests and not (good and policy.allows(lost, size)):
+            yield Stop("trial_failed", f"The trial gave a usable answer to {good:,} of {counted(size, 'request')}.")
+    for part in manifest.at_stage(Stage.COLLECTED) if first_round else ():
+        if (tally := part.tally) and part.requests >= _TELLING_SIZE and limit <= tally.tolerance:
+            hopeless = not usable([part], policy) and not any(policy.redoes(loss) for loss, _ in tally.losses)
+            why = f"The batch {part.batch_id} has no usable answer, and a retry would not help."
+            yield from [Stop("no_usable_answer", why)] if hopeless else []
+    if not policy.allows(lost := for_good(list(manifest.outstanding().items())), manifest.requests):
+        share, most = percents(lost * 100 / manifest.requests, limit)
+        yield Stop(CANNOT_PASS, f"It cannot pass: {share} of its requests will stay unusable (limit {most}).")
+
+
+def _left_behind(manifest: Manifest, policy: Policy) -> Stop | None:
+    left = sum(gap.stop - gap.start for gap in manifest.gaps() if gap.stop - gap.start < policy.min_batch_requests)
+    fewest = f"the provider takes no batch of fewer than {policy.min_batch_requests:,}"
+    return Stop("too_few_requests", f"It left {counted(left, 'request')} unsent, because {fewest}.") if left else None

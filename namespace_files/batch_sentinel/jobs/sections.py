@@ -1,0 +1,169 @@
+"""A round's requests on disk, in sections that each fit one batch. A batch takes a range of lines from one section."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+
+from ..model.decoding import ANY_JSON
+from ..providers.submission import SubmissionApi, Traits
+from .request_file import RequestFile, clean_lines, fitting_in, joined, sizes_of
+
+# Few languages and little JSON have fewer. The first results correct it.
+_BYTES_PER_TOKEN = 3
+_MEDIA, _SHORTEST_MEDIA, _TOKENS_PER_MEDIUM = re.compile(rb"[A-Za-z0-9+/]{2000,}"), 2_000, 800
+
+Group = tuple[str | None, str | None]  # The model and the endpoint.
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True):
+    model: str | None
+    endpoint: str | None
+    requests: int
+    size: int
+    digest: str
+    tokens: int
+    envelope: int  # The bytes of a line that are not part of its prompt.
+
+
+def section_name(round_number: int, index: int) -> str:
+    return f"requests-{round_number}-{index}.jsonl"
+
+
+def tokens_in(lines: list[bytes], envelope: int) -> int:
+    """An estimate of the input tokens, which needs no tokenizer."""
+    block = b"".join(lines)
+    size = len(block) - envelope * len(lines)
+    if b"\\" in block:
+        size -= 3 * block.count(b"\\u")  # Six bytes stand for two or three.
+    for line in lines if max(map(len, lines)) > _SHORTEST_MEDIA else ():
+        if b"base64" in line or b"inline" in line or b'"bytes"' in line:
+            size -= sum(len(each) - _TOKENS_PER_MEDIUM * _BYTES_PER_TOKEN for each in _MEDIA.findall(line))
+    return max(size // _BYTES_PER_TOKEN, len(lines))
+
+
+@dataclass
+class _Growing:
+    index: int
+    envelope: int
+    requests: int = 0
+    size: int = 0
+    inputs: int = 0
+    tokens: int = 0
+    digest: "hashlib._Hash" = field(default_factory=hashlib.sha256)
+
+
+class Splitter:
+    """Takes lines from preflight. The sections depend on those lines alone, and keep their order within each group."""
+
+    def __init__(self, folder: Path, round_number: int) -> None:
+        self._folder, self._round = folder, round_number
+        self._sections: list[tuple[Group, _Growing]] = []
+        self._open: dict[Group, _Growing] = {}
+        # The last lines of each group wait, so that its last section is never too small for a batch.
+        self._waiting: dict[Group, tuple[list[bytes], list[int]]] = defaultdict(lambda: ([], []))
+        self._submission: SubmissionApi | None = None
+
+    def add(self, submission: SubmissionApi, lines: list[bytes], traits: list[Traits]) -> None:
+        self._submission = submission
+        if traits.count(first := traits[0]) == len(traits):
+            waiting, inputs = self._waiting[first[:2]]
+            waiting += lines
+            inputs += [first.inputs] * len(lines)
+        else:
+            for line, each in zip(lines, traits, strict=True):
+                waiting, inputs = self._waiting[each[:2]]
+                waiting.append(line)
+                inputs.append(each.inputs)
+        for group, (waiting, inputs) in self._waiting.items():
+            while (ready := len(waiting) - submission.min_requests) > 0:
+                count = self._room(submission, group, waiting[:ready], inputs[:ready])
+                self._write(submission, group, count, fresh=not count)
+
+    def close(self) -> list[Section]:
+        for group, (waiting, inputs) in self._waiting.items():
+            assert self._submission
+            self._write(
+                self._submission,
+                group,
+                len(waiting),
+                fresh=self._room(self._submission, group, waiting, inputs) < len(waiting),
+            )
+        # Not in the order in which they were opened, which depends on how the file falls into blocks.
+        groups = list(self._waiting)
+        ordered = sorted(self._sections, key=lambda pair: groups.index(pair[0]))
+        for index, (_, each) in enumerate(ordered):
+            self._path(each).replace(self._folder / section_name(self._round, index))
+        return [
+            Section(
+                model=model,
+                endpoint=endpoint,
+                requests=each.requests,
+                size=each.size,
+                digest=each.digest.hexdigest(),
+                tokens=each.tokens,
+                envelope=each.envelope,
+            )
+            for (model, endpoint), each in ordered
+        ]
+
+    def _room(self, submission: SubmissionApi, group: Group, lines: list[bytes], inputs: list[int]) -> int:
+        """How many of the lines the group's open section can take."""
+        if not (section := self._open.get(group)):
+            return 0
+        return min(
+            submission.max_requests - section.requests,
+            fitting_in(sizes_of(lines), submission.max_bytes - section.size),
+            fitting_in(inputs, submission.max_inputs - section.inputs) if submission.max_inputs else len(lines),
+        )
+
+    def _write(self, submission: SubmissionApi, group: Group, count: int, *, fresh: bool) -> None:
+        waiting, inputs = self._waiting[group]
+        if fresh:
+            self._open[group] = _Growing(len(self._sections), _envelope(submission, waiting[0]))
+            self._sections.append((group, self._open[group]))
+        section, lines = self._open[group], waiting[: count or 1]
+        with self._path(section).open("ab") as file:
+            section.size += file.write(block := joined(lines))
+        section.digest.update(block)
+        section.requests += len(lines)
+        section.inputs += sum(inputs[: len(lines)])
+        section.tokens += tokens_in(lines, section.envelope)
+        del waiting[: len(lines)], inputs[: len(lines)]
+
+    def _path(self, section: _Growing) -> Path:
+        return self._folder / f"growing-{section.index}"
+
+
+def _envelope(submission: SubmissionApi, line: bytes) -> int:
+    request = ANY_JSON.decode(line)
+    settings = {
+        name: value
+        for name, value in request[submission.parameters_member].items()
+        if name == "model" or isinstance(value, int | float)
+    }
+    return len(msgspec.json.encode(request | {submission.parameters_member: settings}))
+
+
+def tokens_of_each(section: Section, path: Path, start: int, stop: int) -> Iterator[int]:
+    return (tokens_in([line], section.envelope) for line in islice(clean_lines(path), start, stop))
+
+
+def range_of(section: Section, path: Path, start: int, stop: int, copy: Path) -> RequestFile:
+    """Those lines as a file of their own: the section's, if they are all of it, or else `copy`."""
+    size, digest = section.size, section.digest
+    if stop - start < section.requests:
+        lines, hashed, size, path = islice(clean_lines(path), start, stop), hashlib.sha256(), 0, copy
+        with copy.open("wb") as file:
+            for line in lines:
+                size += file.write(line := line + b"\n")
+                hashed.update(line)
+        digest = hashed.hexdigest()
+    return RequestFile(
+        path=path, count=stop - start, size=size, digest=digest, endpoint=section.endpoint, model=section.model
+    )
