@@ -83,8 +83,9 @@ class TimeLimit:
 class Client:
     """Follows no redirect and repeats no call. Raises UsageError for a proxy or certificate variable that is wrong."""
 
-    def __init__(self, url: str, secrets: Iterable[str] = (), mask: str = "[hidden]") -> None:
-        self._secrets, self._mask = set(secrets), mask
+    def __init__(self, url: str, secrets: Iterable[str] = (), mask: str = "[hidden]", minted: Iterable[str] = ()):
+        """`minted` is read again for each message, since it grows."""
+        self._secrets, self._mask, self._minted = set(secrets), mask, minted
         self._routes: dict[tuple[int, Origin], tuple[httpx.Client, list[socket.socket]]] = {}
         self._route(httpx.URL(url))
 
@@ -127,9 +128,7 @@ class Client:
 
     def without_secrets(self, text: str) -> str:
         """A gateway or a proxy may quote the request."""
-        for secret in sorted(self._secrets, key=len, reverse=True):
-            text = text.replace(secret, self._mask) if len(secret) >= _SHORTEST_MASKED else text
-        return text
+        return masked_text(text, [*self._secrets, *self._minted], self._mask)
 
     def explain(self, error: Exception) -> str:
         """Describes a NO_REPLY error, for the end of a sentence."""
@@ -160,6 +159,12 @@ class Client:
             problem = "names a SOCKS proxy. Install httpx[socks], use an HTTP proxy, or add the host to NO_PROXY"
         # Raised out here, since the library's error quotes the value.
         raise UsageError(f"{variable} {problem}.")
+
+
+def masked_text(text: str, secrets: Iterable[str], mask: str) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, mask) if len(secret) >= _SHORTEST_MASKED else text
+    return text
 
 
 def read_body(response: httpx.Response, limit: int, progress: TimeLimit | None = None) -> bytes:

@@ -1,13 +1,14 @@
 """HTTP to one account: bounded in time and size, with the key and the account's headers kept to its own origin."""
 
+import copy
 import json
 import re
 import time
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from math import inf
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import httpx
 
@@ -17,6 +18,9 @@ from ..model.failures import Cause, ErrorReport, cause_of, read_error
 from ..text import one_line
 from .client import NO_REPLY, Client, TimeLimit, origin, read_body
 from .retries import RETRY_SECONDS, http_date, retry_after, with_retries
+
+if TYPE_CHECKING:
+    from .storage import Storage
 
 MAX_REPLY_BYTES = 64_000_000
 # For a whole reply. The limit restarts while an upload or a download makes progress.
@@ -30,6 +34,18 @@ _TRANSIENT_CAUSES = (Cause.RATE_LIMIT, Cause.QUEUE_FULL, Cause.TRANSIENT)
 _RANGE_REFUSALS = (400, 412, 416, 501)
 
 T = TypeVar("T")
+# Reads an error from the headers and the body of a reply. Raises ValueError for a body that it cannot parse.
+ErrorReader = Callable[[Mapping[str, str], bytes], ErrorReport]
+
+
+class Cloud(NamedTuple):
+    """The settings of an account at a cloud."""
+
+    project: str = ""
+    region: str = ""
+    role_arn: str = ""
+    bucket: str = ""  # A URI, perhaps with a folder.
+    storage_url: str = ""  # The configured endpoint of the storage service.
 
 
 class RefusalError(ProviderError):
@@ -37,6 +53,7 @@ class RefusalError(ProviderError):
 
     cause: Cause
     report: ErrorReport  # Its message is the provider's, and may quote the request.
+    headers: Mapping[str, str]
 
 
 class _TransientRefusalError(RefusalError, TransientError):
@@ -92,7 +109,14 @@ def _strong_validator(headers: httpx.Headers) -> tuple[str, str] | None:
 
 
 class Connection:
-    """`keys` are masked in every reply. `hidden` may be secrets or everyday words, so are masked only in errors."""
+    """`keys` are masked in every reply. `hidden` may be secrets or everyday words, so are masked only in errors.
+
+    `minted` are keys too, and grow as tokens are refreshed.
+    """
+
+    # Only an account at a cloud has these.
+    cloud: Cloud
+    storage: "Storage"
 
     def __init__(
         self,
@@ -103,6 +127,8 @@ class Connection:
         headers: Mapping[str, str],
         keys: Collection[str],
         hidden: Collection[str] = (),
+        minted: Sequence[str] = (),
+        error_reader: ErrorReader = lambda _, body: read_error(json.loads(body)),
         deadline: float | None = None,
         patience: float = 0,
     ) -> None:
@@ -110,19 +136,27 @@ class Connection:
         # Interrupted downloads, by file and target, so that a later call can resume them.
         self.bookmarks: dict[tuple[str, str], Bookmark] = {}
         self.base_url, self._origin = base_url.rstrip("/"), origin(base_url)
-        self._auth, self._headers = auth, headers
-        self._keys = sorted((key.encode() for key in keys if len(key) >= _SHORTEST_REAL_KEY), key=len, reverse=True)
+        self._auth, self._headers, self._error_reader = auth, headers, error_reader
+        self._keys, self._minted = keys, minted
         self._deadline = inf if deadline is None else deadline
         self._real_deadline = time.monotonic() + self._deadline - clock.now()  # A virtual clock stops during a call.
         self._overtime = TimeLimit(patience)  # Outlasts the deadline, for as long as replies make real progress.
         self._skew_bounds = (-inf, inf)
-        self._client = Client(base_url, [*keys, *hidden], "[key]")
+        self._client = Client(base_url, [*keys, *hidden], "[key]", minted)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._client.close()
+
+    def at(self, base_url: str, auth: httpx.Auth, error_reader: ErrorReader | None = None) -> Self:
+        """To another service of the same account. It shares this one's time limits, and closes with it."""
+        other = copy.copy(self)
+        other.base_url, other._origin = base_url.rstrip("/"), origin(base_url)
+        other._auth, other._error_reader = auth, error_reader or self._error_reader
+        other._headers = self._headers if other._origin == self._origin else {}
+        return other
 
     @property
     def skew(self) -> float:
@@ -145,7 +179,16 @@ class Connection:
         params = {name: value for name, value in (query or {}).items() if value not in (None, "")}
         return self.with_retries(lambda: self.request_json("GET", path, params=params))
 
-    def request_json(
+    def request_json(self, method: str, path: str, **options: Any) -> Any:
+        """As `request`, for a reply in JSON."""
+        headers, body = self.request(method, path, **options)
+        try:
+            return json.loads(body, parse_constant=lambda _: None)
+        except (ValueError, RecursionError) as error:
+            kind = one_line(headers.get("content-type", "no content type"), 60)
+            raise TransientError(Failure.UNREADABLE, f"The reply is not JSON (HTTP 200, {kind})") from error
+
+    def request(
         self,
         method: str,
         path: str,
@@ -153,7 +196,7 @@ class Connection:
         timeout: tuple[float, ...] | None = None,
         follow_redirects: bool = True,
         **options: Any,
-    ) -> Any:
+    ) -> tuple[httpx.Headers, bytes]:
         """One attempt, never repeated. The largest value in `timeout` replaces the usual limits."""
         limit = TimeLimit(max(timeout or [MAX_REPLY_SECONDS]), self.seconds_left)
         if isinstance(options.get("content"), Iterator):
@@ -165,11 +208,7 @@ class Connection:
         self._overtime.note_progress()
         if len(body) > MAX_REPLY_BYTES:
             raise ProviderError(Failure.UNREADABLE, f"The reply is larger than the limit of {MAX_REPLY_BYTES:,} bytes")
-        try:
-            return json.loads(self.masked(body), parse_constant=lambda _: None)
-        except (ValueError, RecursionError) as error:
-            kind = one_line(response.headers.get("content-type", "no content type"), 60)
-            raise TransientError(Failure.UNREADABLE, f"The reply is not JSON (HTTP 200, {kind})") from error
+        return response.headers, self.masked(body)
 
     def stream(self, path: str, bookmark: Bookmark | None = None) -> Generator[bytes, None, None]:
         """One attempt at a file, from the bookmark on. The bookmark is reset if the server sends the whole file."""
@@ -190,8 +229,9 @@ class Connection:
 
     def masked(self, body: bytes) -> bytes:
         """A gateway may quote the key in a message, which would then travel on to logs and Slack."""
-        for key in self._keys:
-            body = body.replace(key, b"[key]")
+        for key in sorted((*self._keys, *self._minted), key=len, reverse=True):
+            if len(key) >= _SHORTEST_REAL_KEY:
+                body = body.replace(key.encode(errors="replace"), b"[key]")
         return body
 
     def _is_own(self, url: httpx.URL) -> bool:
@@ -271,12 +311,13 @@ class Connection:
         kind = _TransientRefusalError if transient else RefusalError
         refusal = kind(failure, f"{lead} {message}", retry_after=wait)
         refusal.http_status, refusal.cause, refusal.report = status, cause, report
+        refusal.headers = response.headers
         return refusal
 
     def _report(self, response: httpx.Response) -> ErrorReport:
         """A web page has nothing worth showing."""
         try:
-            report = read_error(json.loads(self.masked(read_body(response, _MAX_ERROR_BYTES))))
+            report = self._error_reader(response.headers, self.masked(read_body(response, _MAX_ERROR_BYTES)))
         except (ValueError, RecursionError):
             return ErrorReport()
         return report._replace(message=report.message and self._client.without_secrets(report.message))
