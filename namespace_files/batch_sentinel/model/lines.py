@@ -3,15 +3,22 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct
+from msgspec.json import Decoder, encode
 
 from .answer import Answer
-from .decoding import ANY_JSON, UNDECODABLE, normalised, standard, text_in_damaged
+from .decoding import ANY_JSON, UNDECODABLE, decode, normalised, standard, text_in_damaged
 from .flaws import DAMAGED, NOT_FINITE, UNKNOWN_SHAPE
 from .request import Expectation
 
 # Ten large images in base64 take about a third of this.
 MAX_LINE_BYTES = 128 * 2**20
+# A request without an id is given one that starts with this, and goes on with a digest of its content.
+CONTENT_ID = "content:"
+
+# A digest of the request in a request line or a result line, or None if the line does not have it.
+Fingerprint = Callable[[bytes], str | None]
+_MEMBERS = Decoder(dict[str, Raw])
 
 
 class LineFormat(Struct, frozen=True, kw_only=True):
@@ -23,9 +30,13 @@ class LineFormat(Struct, frozen=True, kw_only=True):
     owns: Callable[[Mapping[str, Any]], bool]  # whether a request or result line is in this format
     read_request: Callable[[bytes], tuple[str, Expectation]]
     read_result: Callable[[bytes, Mapping[str, Expectation]], Answer]  # a request that is left out is PLAIN
-    # For a result that came without its id: the fields that may contain it, and the line with a given id added.
+    # For a result that came without its id: the fields that may contain it.
     other_ids: Callable[[bytes], dict[str, str]] | None = None
-    with_id: Callable[[bytes, str], bytes] | None = None
+    # Where ids are optional and results repeat their requests. The first is of the whole request, the others of parts.
+    fingerprints: tuple[Fingerprint, ...] = ()
+
+    def with_id(self, line: bytes, request_id: str, member: str | None = None) -> bytes:
+        return encode({**decode(_MEMBERS, line), member or self.id_member: request_id}) + b"\n"
 
     def salvage(self, line: bytes, expectations: Mapping[str, Expectation]) -> Answer | None:
         """The slow fallback for a line that `read_result` rejected. None if it is not a JSON object and has no id."""

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from enum import StrEnum
+from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 from urllib.parse import urlsplit
 
 import msgspec
 
 from ..model.batch import BATCH_ID, Batch
+from ..model.failures import ErrorReport, read_error
 from ..model.lines import LineFormat
 from .submission import SubmissionApi
 
@@ -22,6 +25,8 @@ if TYPE_CHECKING:  # Reconciling local files needs the providers, and should not
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)]
 # There can be one for each line of the input, which would outgrow a receipt and a Kestra message.
 MAX_ERRORS = 20
+# A secret whose name ends in one of these is taken to hold a key, where a provider has keys.
+KEY_ENDINGS = ("KEY", "TOKEN")
 
 
 class Source(StrEnum):
@@ -51,6 +56,21 @@ class Scope(NamedTuple):
     variable: str | None = None
 
 
+class Parts(NamedTuple):
+    """The files that one name in a batch stands for."""
+
+    files: list[str]
+    overlap: bool = False  # A line may be repeated, and counts once.
+
+
+class SignIn(NamedTuple):
+    """Sign-in with a vendor's library. The provider's folder has `sign_in.py`, whose `CREDENTIALS` does it."""
+
+    extra: str  # The extra that installs the library.
+    secret: str  # What a secret holds, and the least that the account must be allowed, both for messages.
+    access: str
+
+
 class Provider(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
@@ -61,7 +81,6 @@ class Provider(ABC):
     id_prefixes: ClassVar[tuple[str, ...]] = ("",)
     channels: ClassVar[Mapping[str, Source]] = NEUTRAL_CHANNELS
     contracts: ClassVar[Mapping[str, str]]
-    line_format: ClassVar[LineFormat]
     # How to check and submit request files, if we can.
     submission: ClassVar[SubmissionApi | None] = None
     # The flow that verifies its batches with a field for each thing that was submitted, if it has one.
@@ -89,6 +108,17 @@ class Provider(ABC):
     token_variable: ClassVar[str | None] = None
     token_file_variable: ClassVar[str | None] = None
     headers_variable: ClassVar[str | None] = None
+    sign_in: ClassVar[SignIn | None] = None
+
+    @property
+    def line_format(self) -> LineFormat:
+        """Unless a class sets one, it is `FORMAT` in the `lines.py` of its folder."""
+        found: LineFormat = self.module("lines").FORMAT
+        return found
+
+    def module(self, name: str) -> Any:
+        """One in its folder. It is loaded on first use, so that users of other providers do not wait for it."""
+        return import_module(f".{name}", type(self).__module__)
 
     @property
     def key_variable(self) -> str:
@@ -108,10 +138,29 @@ class Provider(ABC):
         """Converts an account's configured address to the API's base URL."""
         return given
 
+    def uses_library(self, secret: str) -> bool:
+        """Whether a secret with this value is for `sign_in`, and is no key."""
+        return False
+
+    def may_use_library(self, secret_name: str) -> bool:
+        """For a deployment, which does not know the secret's value. An account with `identity` has no name."""
+        return not secret_name.endswith(KEY_ENDINGS)
+
+    def short_id(self, name: str) -> str:
+        """The id in a batch's full name. An id stays as it is."""
+        return name.removeprefix(self.resource_prefix)
+
+    def reference(self, name: str) -> str:
+        """What `retrieve` is given for an id or a full name."""
+        return self.short_id(name)
+
+    def read_refusal(self, headers: Mapping[str, str], body: bytes) -> ErrorReport:
+        return read_error(json.loads(body))
+
     def id_in(self, item: Any) -> str | None:
         """The id of a listed item, even if the rest of it is malformed."""
         named = item.get(self.id_member) if isinstance(item, dict) else None
-        found = named.removeprefix(self.resource_prefix) if isinstance(named, str) else ""
+        found = self.short_id(named) if isinstance(named, str) else ""
         return found if BATCH_ID.fullmatch(found) else None
 
     def auth(self, key: str, *, bearer: bool = False) -> httpx.Auth:
@@ -133,7 +182,11 @@ class Provider(ABC):
 
     @abstractmethod
     def read_file(self, connection: Connection, file: str, bookmark: Bookmark | None = None) -> Iterator[bytes]:
-        """One attempt at a file that a Batch names. Inline results ignore the bookmark."""
+        """One attempt at one of `parts_of` a file. Inline results ignore the bookmark."""
+
+    def parts_of(self, connection: Connection, batch: Batch, file: str) -> Parts:
+        """For a file that the batch names, which in a bucket can be a folder or a pattern."""
+        return Parts([file])
 
     def file_size(self, connection: Connection, file: str) -> int | None:
         return None

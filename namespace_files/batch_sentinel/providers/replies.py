@@ -85,6 +85,17 @@ def as_lines(results: Iterable[Any]) -> Iterator[bytes]:
     return (json.dumps(result, separators=(",", ":")).encode() + b"\n" for result in results)
 
 
+def page_by_token(reply: Any, items: str, token: str) -> Page:
+    """An envelope that leaves out an empty list, so that only other fields show that it is of another API."""
+    listing = shaped(reply, dict[str, Any], "The list of batches")
+    if items not in listing and listing.keys() - {token}:
+        raise unreadable("The list of batches", f"it has other fields, and is missing required field `{items}`")
+    return Page(
+        shaped(listing.get(items, []), list[Any], f"The list `{items}`"),
+        shaped(listing.get(token) or "", str, f"The token `{token}`") or None,
+    )
+
+
 class _Listing(msgspec.Struct):
     data: list[Any]
     has_more: bool | None = None

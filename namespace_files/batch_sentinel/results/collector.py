@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -16,12 +17,12 @@ from ..model.answer import Flaw, Outcome
 from ..model.batch import Batch, State
 from ..model.failures import failure
 from ..model.lines import LineFormat
-from ..providers.base import MAX_ERRORS, Provider
+from ..providers.base import MAX_ERRORS, Parts, Provider
 from ..times import iso
 from ..transport.connection import Connection
 from ..transport.downloads import Downloaded, EmptyDownload, OutageRetrier, confirmed, download
 from .folder import check_output_folder, writing_to
-from .jsonl import Progress, no_progress, while_reconciling
+from .jsonl import Progress, no_progress, read_lines, while_reconciling
 from .reconciliation import reconcile
 from .requests import Requests, digest_of, digest_on, read_requests
 from .summary import Summary
@@ -79,26 +80,32 @@ class Collector:
         # Beside the results, since the system's temporary folder is often memory.
         with writing_to(self.out), scratch_folder(self.out) as scratch:
             retrier = OutageRetrier(connection.clock, min(self.retry_seconds, connection.seconds_left()))
-            fetch = partial(self._fetch, provider, connection, retrier, scratch)
+            fetch = partial(self._fetch, provider, connection, batch, retrier, scratch)
             results = _results(fetch, connection, batch)
             requests = self._requests(fetch, provider, batch)
+            against = partial(
+                reconcile,
+                provider.line_format,
+                results,
+                out=self.out,
+                batch_id=batch.id,
+                source=_source(connection, batch),
+                total=batch.total,
+                succeeded=batch.succeeded,
+                accept=[Outcome(name) for name in accept],
+                unrun=_UNRUN.get(batch.state, Outcome.MISSING),
+                rejected_inputs=_rejected_inputs(batch),
+                progress=while_reconciling(self.progress, results),
+                masked=connection.masked,
+                counts_expected=not provider.may_omit_counts,
+            )
             try:
-                return reconcile(
-                    provider.line_format,
-                    results,
-                    requests=requests,
-                    out=self.out,
-                    batch_id=batch.id,
-                    source=_source(connection, batch),
-                    total=batch.total,
-                    succeeded=batch.succeeded,
-                    accept=[Outcome(name) for name in accept],
-                    unrun=_UNRUN.get(batch.state, Outcome.MISSING),
-                    rejected_inputs=_rejected_inputs(batch),
-                    progress=while_reconciling(self.progress, results),
-                    masked=connection.masked,
-                    counts_expected=not provider.may_omit_counts,
-                )
+                # If no result repeats a request that is known to be the batch's, they can only be counted.
+                if requests and requests.path.parent == scratch and requests.lacks_ids and batch.total:
+                    with suppress(UnreadableResults):
+                        return against(requests=requests)
+                    requests = None
+                return against(requests=requests)
             except UnreadableResults as error:
                 next_step = "Check the batch's results, and that any request file has this batch's ids."
                 raise NotCollected(_without_folder(error, scratch), next_step) from error
@@ -127,6 +134,7 @@ class Collector:
         self,
         provider: Provider,
         connection: Connection,
+        batch: Batch,
         retrier: OutageRetrier,
         folder: Path,
         files: dict[str, str],
@@ -136,19 +144,61 @@ class Collector:
         def one(role: str) -> Downloaded:
             report = partial(self.progress, f"Downloading {role}")
             try:
-                return download(provider, connection, files[role], folder / f"{role}.jsonl", report)
+                parts = retrier.run(partial(provider.parts_of, connection, batch, files[role]))
+                return _download_parts(provider, connection, retrier, parts, folder / f"{role}.jsonl", report)
             except ProviderError as error:
                 error.args = (f"The {role} file could not be read in full. {error}",)
                 raise
 
         def attempt() -> tuple[list[Downloaded] | None, bool]:
-            sizes = [retrier.run(partial(one, role)) for role in files]
+            sizes = list(map(one, files))
             lines = sum(size.lines for size in sizes)
             whole = bool(total and lines >= total) or all(size.size_confirmed for size in sizes)
             return sizes if whole or lines or not counted else None, whole
 
         retrier.run(partial(confirmed, attempt, connection.clock))
         return [folder / f"{role}.jsonl" for role in files]
+
+
+def _download_parts(
+    provider: Provider,
+    connection: Connection,
+    retrier: OutageRetrier,
+    parts: Parts,
+    target: Path,
+    report: Callable[[int, int | None], None],
+) -> Downloaded:
+    """Joins them into one file. An outage repeats only the part that it interrupted."""
+    if len(parts.files) == 1 and not parts.overlap:
+        return retrier.run(partial(download, provider, connection, parts.files[0], target, report))
+    size = sum(provider.file_size(connection, part) or 0 for part in parts.files) or None
+    whole, copy = Downloaded(0, 0, size_confirmed=True), target.with_suffix(".part")
+
+    def report_part(done: int, _size: int | None) -> None:
+        report(whole.bytes + done, size)
+
+    target.write_bytes(b"")
+    for part in parts.files:
+        one = retrier.run(partial(download, provider, connection, part, copy, report_part))
+        whole = Downloaded(whole.bytes + one.bytes, whole.lines + one.lines, whole.size_confirmed & one.size_confirmed)
+        _append(copy, target)
+        copy.unlink()
+    return whole._replace(lines=_drop_repeated_lines(target)) if parts.overlap else whole
+
+
+def _drop_repeated_lines(path: Path) -> int:
+    """Returns how many are left."""
+    seen, copy = set[bytes](), path.with_suffix(".part")
+    try:
+        with copy.open("wb") as sink:
+            for line in read_lines(path, UnreadableResults):
+                if (digest := hashlib.sha256(line).digest()) not in seen:
+                    seen.add(digest)
+                    sink.write(line)
+    except UnreadableResults as error:
+        raise ProviderError(Failure.UNREADABLE, _without_folder(error, path.parent)) from error
+    copy.replace(path)
+    return len(seen)
 
 
 def _source(connection: Connection, batch: Batch) -> str:
@@ -210,6 +260,10 @@ def _providers_copy(fetch: Fetch, line_format: LineFormat, batch: Batch) -> Requ
     except ProviderError as error:
         if error.failure is Failure.NOT_FOUND:  # Deleted, or past its retention.
             return None
+        if isinstance(error, NotCollected):
+            raise NotCollected(
+                error.cause, f"{error.next_step} With the request file, the input is not read."
+            ) from None
         error.args = (f"{error}. With the request file, this download is not needed",)
         raise
     for other in others:
@@ -223,7 +277,7 @@ def _providers_copy(fetch: Fetch, line_format: LineFormat, batch: Batch) -> Requ
 
 def _append(more: Path, path: Path) -> None:
     with more.open("rb") as source, path.open("ab") as sink:
-        sink.write(b"\n")  # The previous file may not end in a newline.
+        sink.write(b"\n" if sink.tell() else b"")  # The previous file may not end in a newline.
         shutil.copyfileobj(source, sink)
 
 

@@ -9,7 +9,7 @@ from ..errors import Failure, ProviderError, StorageError, UnreadableResults, Us
 from ..files import scratch_folder
 from ..model.batch import Batch
 from ..model.decoding import ANY_JSON, UNDECODABLE, decode, member
-from ..model.lines import LineFormat
+from ..model.lines import CONTENT_ID, LineFormat
 from ..providers.base import Provider
 from ..transport.connection import Connection
 from ..transport.downloads import confirmed, download
@@ -39,12 +39,14 @@ def count_requests(provider: Provider, connection: Connection, batch: Batch) -> 
 def _count(provider: Provider, connection: Connection, batch: Batch, copy: Path) -> tuple[Counts, bool]:
     """The counts, and whether one download is enough: they add up, or are in doubt and will not be stored."""
 
+    line_format = provider.line_format
+
     def read(files: tuple[str, ...], mark: Callable[[LineFormat, bytes], Mark]) -> list[Mark]:
         marks: list[Mark] = []
-        for file in files:
-            download(provider, connection, file, copy, lambda _done, _size: None)
+        for part in (part for file in files for part in provider.parts_of(connection, batch, file).files):
+            download(provider, connection, part, copy, lambda _done, _size: None)
             try:
-                marks += (mark(provider.line_format, line) for line in read_lines(copy, UnreadableResults))
+                marks += (mark(line_format, line) for line in read_lines(copy, UnreadableResults))
             except UnreadableResults as error:
                 cause = str(error).replace(str(copy), "The file")
                 raise ProviderError(Failure.UNREADABLE, cause.rstrip(".")) from error
@@ -56,8 +58,11 @@ def _count(provider: Provider, connection: Connection, batch: Batch, copy: Path)
             sent = [request_id for request_id, _ in read(batch.input_files, _request)]
         except ProviderError as error:
             doubt = f"Its input file could not be read. {error}"
+    ids_optional = bool(line_format.fingerprints)
+    if ids_optional:  # A line without an id counts as a request of its own.
+        results = [(request_id or f"{CONTENT_ID}{n}", success) for n, (request_id, success) in enumerate(results)]
     answered = {request_id for request_id, success in results if success and request_id is not None}
-    if any(sent):
+    if any(sent) and not ids_optional:
         answered.intersection_update(sent)
     failures = [request_id for request_id, success in results if not success and request_id not in answered]
     failed = len(set(failures) - {None}) + failures.count(None)

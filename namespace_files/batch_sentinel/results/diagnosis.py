@@ -14,7 +14,7 @@ from ..model.lines import LineFormat
 from ..model.redaction import screened
 from ..providers.base import Provider
 from ..transport.connection import Connection
-from ..transport.downloads import download
+from ..transport.downloads import download, read_head
 from .jsonl import read_lines, split_lines
 from .summary import ErrorCounter, ErrorTally
 
@@ -31,6 +31,12 @@ def screened_messages(
 
 def screened_batch(provider: Provider, connection: Connection, batch: Batch, requests: Path | None = None) -> Batch:
     return batch.with_error_messages(lambda errors: screened_messages(provider, connection, batch, errors, requests))
+
+
+def head_of(provider: Provider, connection: Connection, batch: Batch, file: str) -> bytes:
+    """The first bytes of a file that the batch names."""
+    parts = provider.parts_of(connection, batch, file).files
+    return read_head(provider, connection, parts[0]) if parts else b""
 
 
 def most_common_error(
@@ -67,8 +73,8 @@ def _against_requests(
 def _providers_copy(provider: Provider, connection: Connection, batch: Batch) -> Iterator[bytes]:
     lines = 0
     with scratch_folder(None) as folder:
-        for file in batch.input_files:
-            copy = download(provider, connection, file, folder / "input", lambda *_: None)
+        for part in (part for file in batch.input_files for part in provider.parts_of(connection, batch, file).files):
+            copy = download(provider, connection, part, folder / "input", lambda *_: None)
             lines += copy.lines
             yield from read_lines(folder / "input")
     if lines < (batch.total or 1) or not (batch.total or copy.size_confirmed):

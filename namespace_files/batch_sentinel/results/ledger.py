@@ -13,6 +13,7 @@ from ..model.decoding import UNDECODABLE
 from ..model.flaws import UNKNOWN_SHAPE
 from ..model.lines import LineFormat
 from ..model.vectors import WRONG_DIMENSION
+from .echoes import Echoes
 from .requests import Requests
 from .summary import MAX_EXAMPLES, UNKNOWN_ID, UNREADABLE, ErrorCounter, Tokens
 
@@ -56,6 +57,7 @@ class Ledger:
 
         self._format, self._requests, self._accept, self._known = line_format, requests, accept, known
         self._id_member = (requests or line_format).id_member
+        self._echoes = Echoes(line_format, requests) if line_format.fingerprints else None
         self._expectations = requests.expectations if requests else {}
         self._waiting: dict[str, int] = requests.line_numbers.copy() if requests else {}
         self._answered: set[str] = set()  # stands in for `_waiting` without a request file
@@ -69,6 +71,7 @@ class Ledger:
         """The lines for usable.jsonl, and those for rejected.jsonl."""
         usable, rejected = [], []
         read_result, expectations, claim = self._format.read_result, self._expectations, self._claim
+        echoes = self._echoes
         plain = succeeded = sent = received = cached = cache_write = reasoning = 0
         for line in map(self._with_id, lines) if self._known.id_member else lines:
             try:
@@ -79,6 +82,8 @@ class Ledger:
                     rejected += [] if line.isspace() else [self._as_text(line, salvaged)]
                     continue
                 answer, line = salvaged, salvaged.repaired or line
+            if echoes:
+                answer, line = echoes.joined(answer, line)
             succeeded += answer.succeeded
             if usage := answer.usage:
                 sent += usage.input
@@ -141,9 +146,9 @@ class Ledger:
         return WholeBatchFacts(frozenset(self._repeated), disputed, all_blank, self._known.id_member)
 
     def _with_id(self, line: bytes) -> bytes:
-        other_ids, with_id = self._format.other_ids, self._format.with_id
+        other_ids = self._format.other_ids
         request_id = other_ids(line).get(self._known.id_member or "") if other_ids else None
-        return with_id(line, request_id) if with_id and request_id is not None else line
+        return line if request_id is None else self._format.with_id(line, request_id)
 
     def _note_structured(self, answer: Answer) -> None:
         self._structured += 1

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from functools import lru_cache
 from itertools import chain, compress
@@ -12,7 +13,7 @@ from msgspec import Struct
 from ..errors import UsageError
 from ..model.batch import DIGEST_METADATA, FILE_METADATA, Batch
 from ..model.decoding import ANY_JSON, UNDECODABLE, decode, normalised
-from ..model.lines import LineFormat
+from ..model.lines import CONTENT_ID, LineFormat
 from ..model.request import PLAIN, Expectation
 from ..text import one_line
 from .jsonl import read_blocks, read_lines
@@ -29,6 +30,10 @@ class Requests(Struct, frozen=True):
     @property
     def changed(self) -> bool:
         return _stamp(self.path) != self.stamp
+
+    @property
+    def lacks_ids(self) -> bool:
+        return all(request_id.startswith(CONTENT_ID) for request_id in self.line_numbers)
 
     def lines(self) -> Iterator[bytes]:
         yield from read_lines(self.path)
@@ -70,6 +75,7 @@ def _digest(path: Path, _version: object) -> str:
 def read_requests(line_format: LineFormat, path: Path, on_read: Callable[[bytes], object] | None = None) -> Requests:
     line_numbers: dict[str, int] = {}
     expectations: dict[str, Expectation] = {}
+    copies: Counter[str] = Counter()
     read_request, stamp = line_format.read_request, _stamp(path)
     for number, line in enumerate(chain.from_iterable(read_blocks(path, UsageError, on_read)), start=1):
         try:
@@ -79,16 +85,20 @@ def read_requests(line_format: LineFormat, path: Path, on_read: Callable[[bytes]
                 continue
             request_id, expected = _read_normalised(line_format, line, f"{path}, line {number}")
         if (first := line_numbers.setdefault(request_id, number)) != number:
-            raise UsageError(
-                f"{path}, line {number}: the id {one_line(request_id, 80)!r} is also on line {first}. "
-                "Answers are matched by id, so each request needs a unique one."
-            )
+            if not (line_format.fingerprints and request_id.startswith(CONTENT_ID)):
+                raise UsageError(
+                    f"{path}, line {number}: the id {one_line(request_id, 80)!r} is also on line {first}. "
+                    "Answers are matched by id, so each request needs a unique one."
+                )
+            copies[request_id] += 1
+            request_id = f"{request_id}#{copies[request_id] + 1}"
+            line_numbers[request_id] = number
         if expected is not PLAIN:
             expectations[request_id] = expected
     if not line_numbers:
         raise UsageError(f"{path} contains no requests.")
     id_member, second = line_format.id_member, line_format.second_id_member
-    if second and id_member not in decode(ANY_JSON, next(read_lines(path))):
+    if second and decode(ANY_JSON, next(read_lines(path))).keys() & {id_member, second} == {second}:
         id_member = second
     return Requests(path, line_numbers, expectations, id_member, stamp)
 

@@ -17,10 +17,9 @@ from ..model.batch import Batch, State
 from ..providers.account import Account
 from ..providers.listing import Listing, OddItem
 from ..results.counts import count_requests
-from ..results.diagnosis import most_common_error
+from ..results.diagnosis import head_of, most_common_error
 from ..times import DAY, MINUTE, span
 from ..transport.connection import Connection
-from ..transport.downloads import read_head
 
 # The longest window of any provider is 7 days, so a batch that keeps to it and ended in the lookback is no older.
 REACH_BEYOND_LOOKBACK = 8 * DAY
@@ -241,7 +240,7 @@ def diagnose(account: Account, batch: Batch, clock: Clock, deadline: float) -> s
         return ""
     try:
         with account.connect(clock, deadline=deadline) as connection:
-            head = read_head(account.provider, connection, file)
+            head = head_of(account.provider, connection, batch, file)
             error = most_common_error(account.provider, connection, batch, head)
     except ProviderError:
         return "Its errors could not be read."

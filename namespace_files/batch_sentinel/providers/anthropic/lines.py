@@ -27,17 +27,18 @@ from ...model.lines import LineFormat
 from ...model.request import PLAIN, Expectation
 from ...model.schemas import expecting, is_blank, judge_call, judge_text, unless_of_value
 
+CONTEXT_FULL = replace(
+    TRUNCATED,
+    code="context_window",
+    message="The answer stopped because the model's context window was full.",
+    advice="Shorten the prompt or use a model with a larger context window, or accept truncated answers.",
+)
 _STOP_REASONS: dict[str | None, Flaw | None] = {
     "end_turn": None,
     "stop_sequence": None,
     "tool_use": None,
     "max_tokens": TRUNCATED,
-    "model_context_window_exceeded": replace(
-        TRUNCATED,
-        code="context_window",
-        message="The answer stopped because the model's context window was full.",
-        advice="Shorten the prompt or use a model with a larger context window, or accept truncated answers.",
-    ),
+    "model_context_window_exceeded": CONTEXT_FULL,
     "pause_turn": UNFINISHED,
     "compaction": replace(UNFINISHED, code="compaction", message="The model paused after compacting its context."),
     "server_timeout": replace(UNFINISHED, code="server_timeout", message="The provider's time limit ended the turn."),
@@ -99,6 +100,8 @@ class _Line(Struct, gc=False):
 
 _decode_request = Decoder(_Request).decode
 _decode_result = Decoder(_Line).decode
+_decode_parameters = Decoder(_Parameters).decode
+_decode_message = Decoder(_Message).decode
 
 
 def _owns(line: Mapping[str, Any]) -> bool:
@@ -107,14 +110,23 @@ def _owns(line: Mapping[str, Any]) -> bool:
 
 def _read_request(line: bytes) -> tuple[str, Expectation]:
     request = _decode_request(line)
-    params, expected = request.params, _NO_TOOLS
+    return request.custom_id, _expected_by(request.params, line)
+
+
+def expectation_of(parameters: Raw, line: bytes) -> Expectation:
+    """For the clouds, whose lines wrap the same parameters."""
+    return _expected_by(_decode_parameters(parameters), line)
+
+
+def _expected_by(params: _Parameters, line: bytes) -> Expectation:
+    expected = _NO_TOOLS
     if params.output_config or params.output_format or params.tools:
         expected = _expectation(
             *map(bytes, (params.output_config, params.output_format, params.tools, params.tool_choice))
         )
     if line.find(b'"tool_addition"') > 0:  # a message declares more tools
         expected = replace(expected, tool_names=None)
-    return request.custom_id, expected
+    return expected
 
 
 @lru_cache(maxsize=256)
@@ -140,9 +152,17 @@ def _read_result(text: bytes, expectations: Mapping[str, Expectation]) -> Answer
     if result.type != "succeeded":
         error = (failure_of(result.error) or NO_REASON) if result.type == "errored" else None
         return Answer(request_id, error or _UNRUN.get(result.type, UNKNOWN_SHAPE))
-    if (message := result.message) is None:
+    if result.message is None:
         return Answer(request_id, UNKNOWN_SHAPE, True)
-    judged = _judge(message, expectations.get(request_id or "", PLAIN))
+    return _answer(request_id, result.message, expectations.get(request_id or "", PLAIN))
+
+
+def read_message(request_id: str | None, message: Raw, expected: Expectation) -> Answer:
+    return _answer(request_id, _decode_message(message), expected)
+
+
+def _answer(request_id: str | None, message: _Message, expected: Expectation) -> Answer:
+    judged = _judge(message, expected)
     usage = _usage(message.usage) if type(message.usage) is _Usage else None
     return Answer(request_id, None, True, usage) if judged is None else answered(request_id, judged, usage)
 

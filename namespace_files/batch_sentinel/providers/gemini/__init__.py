@@ -17,14 +17,13 @@ from ..replies import (
     batch_errors,
     checked_id,
     creation_time,
+    page_by_token,
     segment,
     shaped,
     shown,
     shown_files,
     shown_metadata,
-    unreadable,
 )
-from .lines import FORMAT
 
 if TYPE_CHECKING:
     from ...transport.connection import Bookmark, Connection
@@ -40,11 +39,6 @@ _STATES = {
     "EXPIRED": State.EXPIRED,
     "CANCELLED": State.CANCELLED,
 }
-
-
-class _Listing(msgspec.Struct, rename="camel"):
-    operations: list[Any] = []
-    next_page_token: str | None = None
 
 
 class _Stats(msgspec.Struct, rename="camel", omit_defaults=True):
@@ -103,7 +97,6 @@ class Gemini(Provider):
     id_member = "name"
     resource_prefix = "batches/"
     contracts: ClassVar = levels_of(name)
-    line_format = FORMAT
     readback_members = (
         "name done response error metadata.state metadata.createTime metadata.updateTime metadata.endTime "
         "metadata.model metadata.displayName metadata.inputConfig metadata.output "
@@ -129,11 +122,7 @@ class Gemini(Provider):
 
     def page(self, connection: Connection, cursor: str | None) -> Page:
         reply = connection.get_json("/v1beta/batches", {"pageSize": 100, "pageToken": cursor})
-        listing = shaped(reply, _Listing, "The list of batches")
-        # An empty list is {}, so only unexpected fields show that a reply is not from Gemini.
-        if "operations" not in reply and reply.keys() - {"nextPageToken"}:
-            raise unreadable("The list of batches", "it has other fields, but no `operations`")
-        return Page(listing.operations, listing.next_page_token or None)
+        return page_by_token(reply, "operations", "nextPageToken")
 
     def retrieve(self, connection: Connection, batch_id: str) -> Any:
         return msgspec.to_builtins(_operation(connection.get_json(f"/v1beta/batches/{segment(batch_id)}")))

@@ -78,6 +78,12 @@ _FINISH_REASONS: dict[str | None, Flaw | None] = {
     "IMAGE_OTHER": _OTHER,
     **{prefix + reason: REFUSED for reason in _FILTERS for prefix in ("", "IMAGE_")},
 }
+INPUT_CUT = replace(
+    TRUNCATED,
+    code="input_truncated",
+    message="The text was over the model's limit, so only its start was embedded.",
+    advice="Split these texts, or accept truncated answers.",
+)
 _BOOKKEEPING = (
     "usageMetadata",
     "tokenCount",
@@ -165,6 +171,7 @@ class _Response(Struct, gc=False, rename="camel"):
     usage_metadata: _Usage | NonObject = None
     embedding: _Embedding | None = None
     token_count: Any = 0
+    truncated: Any = None  # an embedding's input, as Vertex AI reports it
 
 
 class _Line(Struct, gc=False):
@@ -182,12 +189,15 @@ class _Labels(Struct, gc=False):
 
 _decode_request = Decoder(_Request).decode
 _decode_result = Decoder(_Line).decode
+_decode_parameters = Decoder(_Parameters).decode
+_decode_response = Decoder(_Response).decode
 _LABELS = Decoder(_Labels)
 _MEMBERS = Decoder(dict[str, Raw])
 
 
 def _owns(line: Mapping[str, Any]) -> bool:
-    return "key" in line and not line.keys().isdisjoint(("request", "response", "error", "status"))
+    of_vertex = "processed_time" in line
+    return "key" in line and not of_vertex and not line.keys().isdisjoint(("request", "response", "error", "status"))
 
 
 def _read_request(line: bytes) -> tuple[str, Expectation]:
@@ -197,12 +207,19 @@ def _read_request(line: bytes) -> tuple[str, Expectation]:
         if "custom_id" not in _MEMBERS.decode(line):
             raise
         return OPENAI_FORMAT.read_request(line)
-    asked = request.request
+    return request.key, _expected_by(request.request)
+
+
+def expectation_of(request: Raw) -> Expectation:
+    return _expected_by(_decode_parameters(request))
+
+
+def _expected_by(asked: _Parameters) -> Expectation:
     if asked.content or asked.camel_dimension or asked.output_dimensionality:
         config = _camel(asked.camel_embedding_config or asked.embed_content_config)
         dimension = asked.camel_dimension or asked.output_dimensionality or config.get("outputDimensionality")
-        return request.key, _one_vector(as_count(dimension))
-    return request.key, _expectation(
+        return _one_vector(as_count(dimension))
+    return _expectation(
         bool(asked.contents),
         bool(given(asked.camel_cache, asked.cached_content)),
         given(asked.camel_config, asked.generation_config),
@@ -308,23 +325,40 @@ def _read_result(text: bytes, expectations: Mapping[str, Expectation]) -> Answer
     if line.key is None and line.custom_id is not None:
         return OPENAI_FORMAT.read_result(text, expectations)
     error = next(filter(None, map(failure_of, filter(None, (line.error, line.status)))), None)
-    if (response := line.response) is None:
+    if line.response is None:
         return Answer(line.key, error or UNKNOWN_SHAPE)
-    expected, usage = expectations.get(line.key or "", PLAIN), _usage(response)
+    answer = _answer(line.key, line.response, expectations.get(line.key or "", PLAIN), error)
+    return answer or _without_content(line.key, line.response, ANY_JSON.decode(text)["response"])
+
+
+def read_response(key: str | None, text: Raw, expected: Expectation, error: Flaw | None) -> Answer:
+    response = _decode_response(text)
+    return _answer(key, response, expected, error) or _without_content(key, response, ANY_JSON.decode(text))
+
+
+def _without_content(key: str | None, response: _Response, members: Any) -> Answer:
+    return answered(key, blank_or_unknown(members, _BOOKKEEPING), _usage(response))
+
+
+def _answer(key: str | None, response: _Response, expected: Expectation, error: Flaw | None) -> Answer | None:
+    """None if the response has nothing that we know."""
+    usage = _usage(response)
     if response.embedding and expected.allows(_VECTOR):
-        answer = read_vectors(line.key, [response.embedding.values], expected, "", usage)  # a batch has one model
+        answer = read_vectors(key, [response.embedding.values], expected, "", usage)  # a batch has one model
+        if response.truncated is True:
+            answer.flaw = answer.flaw or INPUT_CUT
     elif response.candidates and expected.allows(_CONTENT):
         judged = overall([_judge_candidate(each, expected) for each in response.candidates], expected.count)
-        answer = answered(line.key, judged, usage)
+        answer = answered(key, judged, usage)
     elif response.embedding or response.candidates:
-        answer = answered(line.key, WRONG_ENDPOINT, usage)
+        answer = answered(key, WRONG_ENDPOINT, usage)
     elif error:
-        return Answer(line.key, error)
+        return Answer(key, error)
     elif member(response.prompt_feedback, "blockReason"):
-        answer = answered(line.key, REFUSED, usage)
+        answer = answered(key, REFUSED, usage)
     else:
-        answer = answered(line.key, blank_or_unknown(ANY_JSON.decode(text)["response"], _BOOKKEEPING), usage)
-    return Answer(line.key, error if answer.flaw is EMPTY else partly_usable(error), usage=usage) if error else answer
+        return None
+    return Answer(key, error if answer.flaw is EMPTY else partly_usable(error), usage=usage) if error else answer
 
 
 def _usage(response: _Response) -> Usage:
@@ -387,10 +421,6 @@ def _other_ids(line: bytes) -> dict[str, str]:
     return {name: str(value) for name, value in labels.metadata.items() if type(value) in (str, int)}
 
 
-def _with_id(line: bytes, request_id: str) -> bytes:
-    return encode({**decode(_MEMBERS, line), "key": request_id}) + b"\n"
-
-
 FORMAT = LineFormat(
     name="gemini",
     id_member="key",
@@ -399,5 +429,4 @@ FORMAT = LineFormat(
     read_request=_read_request,
     read_result=_read_result,
     other_ids=_other_ids,
-    with_id=_with_id,
 )
