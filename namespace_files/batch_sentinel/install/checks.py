@@ -55,7 +55,7 @@ def run_checks(server: Server, plan: Plan, clock: Clock) -> Iterator[Check]:
         secrets[name] = check(f"secret {name}", "It is set.", PROBE, {"check": "secret", "setting": setting}, fix)
         yield secrets[name]
     for name, account in plan.settings.accounts.items():
-        if lacking := next((found for found in (worker, secrets[account.secret]) if not found.ok), None):
+        if lacking := next((found for found in (worker, secrets.get(account.secret)) if found and not found.ok), None):
             yield Check(f"account {name}", False, f"Skipped, because the check of the {lacking.subject} failed.")
         else:
             inputs = {"check": "account", "setting": f"accounts.{name}"}

@@ -1,15 +1,21 @@
-"""One key at one provider."""
+"""One credential at one provider."""
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..clock import Clock
 from ..errors import Failure, ProviderError, UsageError
 from ..model.batch import read_batch_id
 from ..model.failures import Cause
-from ..transport.connection import Connection, RefusalError
-from .base import Provider
+from ..transport.connection import Cloud, Connection, RefusalError
+from .base import KEY_ENDINGS, Provider, SignIn
+from .cloud import CloudProvider
+
+if TYPE_CHECKING:
+    from ..transport.credentials import Credentials
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _NAMES_A_HEADER = re.compile("header|workspace|project|organi[sz]ation|beta", re.IGNORECASE)
@@ -18,6 +24,14 @@ _FIX_BY_CAUSE = {
     Cause.QUEUE_FULL: "Wait for other batches of this account to finish.",
     Cause.OUT_OF_CREDIT: "Top up this {title} account, or raise its spend limit.",
 }
+
+
+class MissingExtraError(ProviderError):
+    """A failure of one account, so that the others are still read."""
+
+    def __init__(self, extra: str, cause: ImportError) -> None:
+        super().__init__(Failure.KEY_MISSING, f"The library that signs in to this account is not installed ({cause})")
+        self.extra = extra
 
 
 @dataclass(frozen=True)
@@ -45,30 +59,65 @@ class Account:
     bearer: bool = False
     headers: tuple[Header, ...] = ()
     sends_events: bool = False
+    identity: bool = False  # It signs in by the vendor's default chain, and has no key.
+    cloud: Cloud = Cloud()  # noqa: RUF009
+
+    @property
+    def address(self) -> str:
+        """Where its batches are. Two accounts of a cloud can have the same base URL, and differ in this."""
+        owner = self.provider.owner_of(self.cloud) if isinstance(self.provider, CloudProvider) else ""
+        return f"{self.base_url.rstrip('/')} {owner}".strip()
+
+    @property
+    def sign_in(self) -> SignIn | None:
+        """Set if it signs in with the vendor's library."""
+        return self.provider.sign_in if self.identity or self.provider.uses_library(self.key) else None
 
     def connect(self, clock: Clock, *, deadline: float | None = None, patience: float = 0) -> Connection:
         """No call outlasts `deadline`, a time on `clock`, unless it makes real progress every `patience` seconds."""
         if not self.base_url:
             raise ProviderError(Failure.KEY_MISSING, f"{self.secret_name} is set, but its endpoint is not")
-        key = self._current_key()
-        given = [Header("key", key, self.secret_name, is_key=True), *self.headers]
+        credentials, key = self._credentials, self._current_key()
+        given = [*([] if credentials else [Header("key", key, self.secret_name, is_key=True)]), *self.headers]
         for header in given:
             if not header.value:
                 raise ProviderError(Failure.KEY_MISSING, f"{header.variable} is empty or not set")
             if not header.can_be_sent:
-                what = "key" if header is given[0] else "header"
+                what = "header" if header in self.headers else "key"
                 raise ProviderError(Failure.KEY_REJECTED, f"{header.variable} has characters not allowed in a {what}")
-        return Connection(
+        connection = Connection(
             self.base_url,
-            self.provider.auth(key, bearer=self.bearer),
+            credentials.auth() if credentials else self.provider.auth(key, bearer=self.bearer),
             clock,
             headers={header.name: header.value for header in self.headers},
             # A reply may quote a credential without its scheme.
             keys=[re.sub("(?i)^(bearer|basic) ", "", header.value) for header in given if header.is_key],
             hidden=[header.value for header in given if header.variable],
+            minted=credentials.secrets if credentials else (),
+            error_reader=self.provider.read_refusal,
             deadline=deadline,
             patience=patience,
         )
+        if isinstance(self.provider, CloudProvider):
+            connection.cloud = self.cloud
+            connection.storage = self.provider.module("storage").STORAGE(connection, credentials)
+        return connection
+
+    @cached_property
+    def _credentials(self) -> "Credentials | None":
+        if not (sign_in := self.sign_in):
+            return None
+        from ..transport.credentials import read_document
+
+        if not (self.key or self.identity):  # Never the default chain, which could be another account's.
+            raise ProviderError(Failure.KEY_MISSING, f"{self.secret_name} is empty or not set")
+        document = None if self.identity else read_document(self.key, self.secret_name)
+        try:
+            kind = self.provider.module("sign_in").CREDENTIALS
+        except ImportError as error:
+            raise MissingExtraError(sign_in.extra, error) from None
+        credentials: Credentials = kind(document, self)
+        return credentials
 
     def _current_key(self) -> str:
         """A token's file is read for each connection, since it is rotated during a long wait."""
@@ -82,7 +131,11 @@ class Account:
 
     def own_id(self, text: str) -> str:
         """Converts a batch id from the user to the form that this account's provider uses."""
-        return read_batch_id(read_batch_id(text).removeprefix(self.provider.resource_prefix))
+        return read_batch_id(self.provider.short_id(read_batch_id(text)))
+
+    def reference(self, text: str) -> str:
+        """For `retrieve`. Unlike the id, it keeps a full name that says whose batch it is."""
+        return read_batch_id(self.provider.reference(read_batch_id(text)))
 
     def could_own(self, id_prefix: str) -> bool:
         """A custom base URL may be a compatible server, whose ids can have any form."""
@@ -94,8 +147,12 @@ class Account:
         if not self.base_url:
             return f"Set {self.provider.base_url_variables[-1]}, or unset {self.secret_name}."
         wrong = [header.variable for header in self.headers if not (header.value and header.can_be_sent)]
-        if self.key and wrong:
+        if (self.key or self.identity) and wrong:
             return f"Set {wrong[0]}, which the account {self.name} sends as a header, to plain ASCII text."
+        if isinstance(problem, MissingExtraError):
+            return self._how_to_install(problem.extra)
+        if self.sign_in and (fix := self._fix_for_sign_in(self.sign_in, failure)):
+            return fix
         refusal = _refusal_behind(problem)
         if refusal and refusal.cause in _FIX_BY_CAUSE and failure in (Failure.UNAVAILABLE, Failure.REFUSED):
             return _FIX_BY_CAUSE[refusal.cause].format(title=title)
@@ -111,6 +168,27 @@ class Account:
         }[failure]
         about_headers = problem is Failure.REFUSED or (refusal and _NAMES_A_HEADER.search(str(refusal)))
         return f"{fix} {self._how_to_set_headers()}" if about_headers else fix
+
+    def _fix_for_sign_in(self, sign_in: SignIn, failure: Failure) -> str | None:
+        who = "the identity of this machine" if self.identity else f"the identity in {self.secret_name}"
+        if failure is Failure.NOT_FOUND:
+            return f"Check the id, and that it belongs to {who} at {self.base_url}."
+        if failure is Failure.KEY_MISSING and self.identity:
+            return f"Give this machine an identity, or give the account {self.name} a `secret` in place of `identity`."
+        if failure is Failure.KEY_MISSING:
+            return f"Set {self.secret_name} to {sign_in.secret}."
+        if failure is Failure.KEY_REJECTED:
+            form = "" if self.identity else f" The secret must be {sign_in.secret}."
+            return f"Check that {who} is valid, and has {sign_in.access}.{form}"
+        return None
+
+    def _how_to_install(self, extra: str) -> str:
+        rename = f"give the secret a name that does not end in {' or '.join(KEY_ENDINGS)}, "
+        first = "" if self.provider.may_use_library(self.secret_name) else rename
+        return (
+            f"Install it with: pip install 'batch-sentinel[{extra}]'. "
+            f"For the flows, {first}deploy again and read its notes."
+        )
 
     def _how_to_set_headers(self) -> str:
         provider = self.provider
@@ -129,7 +207,7 @@ def _refusal_behind(problem: object) -> RefusalError | None:
 
 def require_a_key(accounts: list[Account]) -> None:
     """One account without a key is only a finding. If no account has a key, that is a usage error."""
-    if not any(account.key and account.base_url for account in accounts):
+    if not any((account.key or account.identity) and account.base_url for account in accounts):
         raise UsageError(
             "\n".join(
                 f"The account {account.name} has no {'endpoint' if account.key else 'key'}. "

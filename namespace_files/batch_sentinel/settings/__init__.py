@@ -101,7 +101,7 @@ def load(named: Path | None, environment: Mapping[str, str]) -> Settings:
         return parse(documents.read_text(path), str(path))
     if settings := from_environment(environment):
         return settings
-    variables = " or ".join(provider.key_variable for provider in PROVIDERS.values())
+    variables = " or ".join(provider.key_variable for provider in PROVIDERS.values() if provider.credential_variables)
     raise UsageError(f"There is no key and no {FILE_NAME}. Set {variables}, or name a settings file with --config.")
 
 

@@ -1,7 +1,8 @@
 """An account in the settings or the environment, and how it is opened with its secrets."""
 
+import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated
 
 import msgspec
@@ -12,25 +13,31 @@ from ..errors import UsageError
 from ..providers import PROVIDERS
 from ..providers.account import HEADER_NAME, Account, Header
 from ..providers.base import Provider, Source
+from ..providers.cloud import CloudProvider
 from ..text import choose_from, one_line
 from ..transport.client import origin, url_problem
+from ..transport.connection import Cloud
 from .sections import SecretName, Section
 
 _CREDENTIAL_HEADER = re.compile("auth|key|token|secret|password|cookie|signature|credential", re.IGNORECASE)
 # These describe one call's body, so no account can set them.
 _PER_CALL_HEADERS = re.compile("content-(length|type|encoding)|(transfer|accept)-encoding|(if-)?range", re.IGNORECASE)
 _SCOPES = ("project", "organization", "workspace")
+_CLOUD_SETTINGS = ("region", "role_arn", "bucket")
 
 
 class AccountSettings(Section, frozen=True):
     provider: str
-    secret: str
+    secret: str = ""
     identity: bool = False  # Sign in by the vendor's default chain, in place of a secret.
     base_url: str | None = None
     bearer: bool = False  # The secret is a token, for a provider whose keys go in another header.
     project: str | None = None
     organization: str | None = None
     workspace: str | None = None
+    region: str | None = None
+    role_arn: str | None = None  # This and the next are needed only to submit.
+    bucket: str | None = None
     headers: dict[str, str | SecretName] = {}
     webhook: SecretName | None = None  # The signing secret of the endpoint that sends this account's events.
     max_enqueued_tokens: Annotated[int, msgspec.Meta(ge=1)] | None = None  # The most that a job keeps in the queue.
@@ -38,7 +45,10 @@ class AccountSettings(Section, frozen=True):
 
 def open_account(name: str, entry: AccountSettings, secrets: Mapping[str, str]) -> Account:
     provider = PROVIDERS[entry.provider]
-    base_url = provider.api_url(entry.base_url or provider.base_url)
+    base_url, cloud = provider.api_url(entry.base_url or provider.base_url), Cloud()
+    if isinstance(provider, CloudProvider):
+        # In a flow, `secrets` has only Kestra's. The SDKs' variables are the worker's.
+        base_url, cloud = _in_cloud(provider, entry, {**os.environ, **secrets})
     headers = list(_sdk_headers(provider, secrets)) if _is_sdks_account(entry, base_url, secrets) else []
     for header, value in entry.headers.items():
         if isinstance(value, str):
@@ -57,7 +67,17 @@ def open_account(name: str, entry: AccountSettings, secrets: Mapping[str, str]) 
         bearer=entry.bearer or entry.secret == provider.token_variable,
         headers=tuple({header.name.lower(): header for header in headers}.values()),  # The last of a name counts.
         sends_events=entry.webhook is not None,
+        identity=entry.identity,
+        cloud=cloud,
     )
+
+
+def _in_cloud(provider: CloudProvider, entry: AccountSettings, environment: Mapping[str, str]) -> tuple[str, Cloud]:
+    """The base URL, and the rest. A `base_url` outside the cloud serves the storage too, unless a variable is set."""
+    stand_in = entry.base_url if entry.base_url and not provider.is_own_host(entry.base_url) else ""
+    storage_url = _url_from(environment, provider.storage_url_variables, provider.storage_url) or stand_in
+    cloud = Cloud(**{name: getattr(entry, name) or "" for name in provider.settings}, storage_url=storage_url)
+    return provider.url_of(cloud, entry.base_url or _url_from(environment, provider.base_url_variables)), cloud
 
 
 def _is_sdks_account(entry: AccountSettings, base_url: str, environment: Mapping[str, str]) -> bool:
@@ -82,7 +102,7 @@ def accounts_in(environment: Mapping[str, str]) -> dict[str, AccountSettings]:
     accounts = {}
     for name, provider in PROVIDERS.items():
         if found := [each for each in provider.credential_variables if each and environment.get(each, "").strip()]:
-            base_url = _base_url_from(environment, provider)
+            base_url = _url_from(environment, provider.base_url_variables)
             accounts[name] = AccountSettings(provider=name, secret=found[0], base_url=base_url)
     # Beside other accounts, a key without its endpoint is a finding of that account alone.
     if len(accounts) == 1:
@@ -92,12 +112,14 @@ def accounts_in(environment: Mapping[str, str]) -> dict[str, AccountSettings]:
     return accounts
 
 
-def _base_url_from(environment: Mapping[str, str], provider: Provider) -> str | None:
-    for variable in provider.base_url_variables:
-        if base_url := environment.get(variable, "").strip():
-            if problem := url_problem(base_url):
+def _url_from(
+    environment: Mapping[str, str], variables: tuple[str, ...], as_url: Callable[[str], str] = str
+) -> str | None:
+    for variable in variables:
+        if value := environment.get(variable, "").strip():
+            if problem := url_problem(as_url(value)):
                 raise UsageError(f"{variable}: {problem}")
-            return base_url
+            return as_url(value)
     return None
 
 
@@ -106,7 +128,7 @@ def account_problems(path: documents.KeyPath, account: AccountSettings) -> Probl
         unknown = f"'{one_line(account.provider, 40)}' is not a provider."
         meant = next((name for name in PROVIDERS if account.provider.lower() == name.partition("_")[0]), None)
         yield (*path, "provider"), f"{unknown} {choose_from(meant or account.provider, PROVIDERS)}"
-    elif not (account.base_url or PROVIDERS[account.provider].base_url):
+    elif not (account.base_url or PROVIDERS[account.provider].base_url or _cloud_settings(account)):
         yield (
             path,
             f"each {PROVIDERS[account.provider].title} account has an endpoint of its own. Give it as `base_url`.",
@@ -115,12 +137,44 @@ def account_problems(path: documents.KeyPath, account: AccountSettings) -> Probl
         yield (*path, "webhook"), f"Batch Sentinel does not accept webhook events from {account.provider}."
     if account.base_url is not None and (problem := url_problem(account.base_url)):
         yield (*path, "base_url"), problem
+    if provider := PROVIDERS.get(account.provider):
+        yield from _sign_in_problems(path, account, provider)
+        yield from _cloud_problems(path, account, provider)
     yield from _header_problems(path, account)
+
+
+def _cloud_settings(account: AccountSettings) -> Mapping[str, tuple[str, str]]:
+    provider = PROVIDERS.get(account.provider)
+    return provider.settings if isinstance(provider, CloudProvider) else {}
+
+
+def _sign_in_problems(path: documents.KeyPath, account: AccountSettings, provider: Provider) -> Problems:
+    if account.identity and not provider.sign_in:
+        yield (*path, "identity"), f"{provider.title} takes only a key. Remove this, and name the key in `secret`."
+    elif account.identity and account.secret:
+        yield (*path, "identity"), "an account signs in with a `secret` or with `identity: true`. Remove one of them."
+    elif provider.sign_in and not (account.identity or account.secret):
+        yield path, "add a `secret`, or `identity: true` to sign in as the machine."
+    if account.bearer and isinstance(provider, CloudProvider):
+        yield (*path, "bearer"), f"{provider.title} takes no bearer token. Remove this."
+
+
+def _cloud_problems(path: documents.KeyPath, account: AccountSettings, provider: Provider) -> Problems:
+    taken = _cloud_settings(account)
+    for name in _CLOUD_SETTINGS:
+        if name not in taken and getattr(account, name) is not None:
+            yield (*path, name), f"{provider.title} takes no {name}. Remove this."
+    for name, (pattern, example) in taken.items():
+        if (value := getattr(account, name)) is not None and not re.fullmatch(pattern, value):
+            yield (*path, name), f'this is not a valid {name} for {provider.title}. Write it like "{example}".'
+        elif value is None and isinstance(provider, CloudProvider) and name in provider.required_settings:
+            yield path, f'each {provider.title} account needs a `{name}`, such as "{example}".'
 
 
 def _header_problems(path: documents.KeyPath, account: AccountSettings) -> Problems:
     provider = PROVIDERS.get(account.provider)
-    texts = {(member,): value for member in _SCOPES if (value := getattr(account, member)) is not None}
+    scopes = (member for member in _SCOPES if member not in _cloud_settings(account))
+    texts = {(member,): value for member in scopes if (value := getattr(account, member)) is not None}
     for (member,) in texts:
         if provider and member not in provider.scopes:
             others = " or ".join(f"`{other}`" for other in (*provider.scopes, "headers"))

@@ -15,10 +15,9 @@ from ..model.redaction import parameter_path
 from ..providers.account import Account
 from ..providers.base import Source
 from ..results.collector import Collector
-from ..results.diagnosis import most_common_error, screened_messages
+from ..results.diagnosis import head_of, most_common_error, screened_messages
 from ..results.jsonl import split_lines
 from ..transport.connection import Connection
-from ..transport.downloads import read_head
 from .candidates import Candidate
 from .evidence import Observation, Poll, Problem
 
@@ -44,7 +43,7 @@ def find(
     """The readback from the account that has the batch, or why none showed it. Each account gets `seconds`."""
 
     def readback(account: Account, connection: Connection) -> Any:
-        found = account.provider.retrieve(connection, account.own_id(batch_id))
+        found = account.provider.retrieve(connection, account.reference(batch_id))
         batch = account.provider.describe(found)
         _require_shallow(found)
         # A receipt keeps the readback, and an error in it can repeat the line that it is about.
@@ -115,7 +114,7 @@ def _error_texts(holder: Any, *, in_error: bool = False) -> Iterator[tuple[Any, 
         inside = in_error or (str(key).endswith(("message", "error", "errors")))
         if in_error and isinstance(key, str) and key not in _ERROR_MEMBERS:
             del holder[key]
-        elif isinstance(value, dict | list) and key != "metadata":
+        elif isinstance(value, dict | list) and key not in ("metadata", "labels"):
             yield from _error_texts(value, in_error=inside)
         elif inside and isinstance(value, str) and not (key in _NAMES_IN_AN_ERROR and parameter_path(value)):
             yield holder, key
@@ -125,7 +124,7 @@ def _error_file(batch: Batch, account: Account, connection: Connection) -> dict[
     """Its start is enough to tell whether it is empty. An id alone is not: some servers always give one."""
     if batch.results_elsewhere:
         raise ProviderError(Failure.UNREADABLE, "Its error file could not be read")
-    head = read_head(account.provider, connection, batch.error_file) if batch.error_file else b""
+    head = head_of(account.provider, connection, batch, batch.error_file) if batch.error_file else b""
     return {
         "lines_seen": sum(not line.isspace() for line in split_lines(head)),
         "commonest_error": msgspec.to_builtins(most_common_error(account.provider, connection, batch, head)),

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ...model.batch import Batch
 from ...times import DAY
-from ..base import NEUTRAL_CHANNELS, Page, levels_of
+from ..base import NEUTRAL_CHANNELS, Page, SignIn, levels_of
 from ..openai import OpenAI
 from ..replies import page_by_last_id
 
@@ -35,6 +35,11 @@ class AzureOpenAI(OpenAI):
     scopes: ClassVar = {}
     token_variable = "AZURE_OPENAI_AD_TOKEN"
     headers_variable = None  # Headers that are meant for OpenAI must not be sent to Azure.
+    sign_in = SignIn(
+        extra="azure",
+        secret="JSON with tenant_id, client_id and client_secret",
+        access="the role Cognitive Services OpenAI User on the resource (a new role can take 5 minutes)",
+    )
 
     @property
     def credential_variables(self) -> tuple[str | None, ...]:
@@ -43,6 +48,10 @@ class AzureOpenAI(OpenAI):
     @property
     def base_url_variables(self) -> tuple[str, ...]:
         return (*super().base_url_variables, "AZURE_OPENAI_ENDPOINT")
+
+    def uses_library(self, secret: str) -> bool:
+        """No key or token is JSON."""
+        return secret.lstrip("\ufeff").startswith("{")
 
     def api_url(self, given: str) -> str:
         """The portal shows the resource's endpoint, without the API's path."""
