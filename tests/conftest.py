@@ -2,6 +2,8 @@ import functools
 import gc
 import json
 import os
+import re
+import socket
 from contextlib import ExitStack
 from dataclasses import dataclass
 from unittest import mock
@@ -19,6 +21,22 @@ from lab.engine import VERSIONS, Engine
 
 NOON = 1_772_366_400  # 2026-03-01T12:00:00Z
 
+# No cloud library may ask a metadata service or find the developer's own login. Each address here is a closed port.
+NO_CLOUD_IDENTITY = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    **dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG", "CLOUDSDK_CONFIG"), os.devnull),
+    "NO_GCE_CHECK": "true",
+    **dict.fromkeys(("GCE_METADATA_HOST", "GCE_METADATA_IP"), "127.0.0.1:9"),
+    "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
+    "AZURE_POD_IDENTITY_AUTHORITY_HOST": "http://127.0.0.1:9",
+    "AZURE_AUTHORITY_HOST": "https://127.0.0.1:9",
+}
+CLOUD_VARIABLES = ("AWS_", "AZURE_", "MSAL_", "MSI_", "IDENTITY_", "GOOGLE_", "GCE_", "STORAGE_EMULATOR_")
+CLOUD_HOSTS = re.compile(r"^169\.254\.|^fd00:ec2|(amazonaws|googleapis|microsoftonline|azure)\.com$|\.internal$")
+# Before any test module is imported, since google-auth reads its variables then.
+for variable in [name for name in os.environ if name.startswith(CLOUD_VARIABLES)]:
+    del os.environ[variable]
+os.environ.update(NO_CLOUD_IDENTITY)
 
 # A test that uses `engine` runs on the newest Kestra, unless one of these marks it.
 ENGINE_MARKERS = {"both_engines": VERSIONS, "old_engine": VERSIONS[:1]}
@@ -98,6 +116,8 @@ def hooks():
 def start_engine(tmp_path_factory, hooks):
     secrets = {
         **{f"{provider.upper()}_API_KEY": f"sk-sandbox-{provider}-key" for provider in DIALECTS},
+        # Their keys are JSON. A token from this sandbox is valid in those of the tests.
+        **{f"{provider.upper()}_API_KEY": hooks.account(provider).key for provider in ("bedrock", "vertex")},
         "OPENAI_WEBHOOK_SECRET": "flow-test-signing-key",
         "BATCH_SENTINEL_WEBHOOK_KEY": "a-long-random-text",
         "SLACK_WEBHOOK": hooks.slack.url,
@@ -113,7 +133,7 @@ def start_engine(tmp_path_factory, hooks):
         RUNNING_ENGINE.callback(start.cache_clear)
         with mock.patch.dict(os.environ, SECRET_OF_THE_USER="cHJpdmF0ZQ=="):  # No task may see it.
             return RUNNING_ENGINE.enter_context(
-                Engine(version, data=tmp_path_factory.mktemp("kestra"), secrets=secrets)
+                Engine(version, data=tmp_path_factory.mktemp("kestra"), secrets=secrets, env=NO_CLOUD_IDENTITY)
             )
 
     with RUNNING_ENGINE:
@@ -140,6 +160,20 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def no_real_cloud():
+    """A test that would reach a cloud or a metadata service fails before the name is looked up."""
+    resolve = socket.getaddrinfo
+
+    def guarded(host, *arguments, **options):
+        if CLOUD_HOSTS.search(str(host)):
+            pytest.fail(f"The test would connect to {host}.")
+        return resolve(host, *arguments, **options)
+
+    with mock.patch.object(socket, "getaddrinfo", guarded):
+        yield
+
+
 class World:
     """A sandbox, with settings in the current folder that point at it."""
 
@@ -152,7 +186,12 @@ class World:
         name = name or provider
         account, secret = self.sandbox.account(provider, name), f"{name.upper()}_API_KEY"
         self.secrets.setdefault(secret, account.key)
-        entry = {"provider": provider, "secret": secret, "base_url": account.base_url}
+        entry = {
+            "provider": provider,
+            "secret": secret,
+            "base_url": account.base_url,
+            **getattr(account, "settings", {}),
+        }
         self.configure(accounts=self.settings["accounts"] | {name: self.settings["accounts"].get(name, entry) | more})
         return account
 

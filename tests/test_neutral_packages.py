@@ -12,6 +12,7 @@ PACKAGE = Path(batch_sentinel.__file__).parent
 NEUTRAL = ("model", "transport", "rules", "results", "verification", "sentinel", "jobs", "notify", "task")
 # "Together" is a plain word too, so it counts with a capital or as a whole string.
 NAMES = {part for name in PROVIDERS for part in name.split("_")} - {"together"} | {"claude", "google", "gpt", "grok"}
+NAMES |= {"amazon", "botocore", "entra\\b", "titan"}
 VENDOR = re.compile(rf"(?i:{'|'.join(sorted(NAMES))})|Together|['\".]together\b")
 
 

@@ -229,7 +229,10 @@ def test_a_full_queue_is_known_by_its_message(world, name):
 @pytest.mark.parametrize("name", PROVIDERS)
 def test_a_batch_is_queued_only_where_the_provider_says_so(world, name):
     batches = [world.account(name).add(Script(phase=phase, duration=None)) for phase in ("queued", "in_progress")]
-    assert [described(world, batch).queued for batch in batches] == [name in ("gemini", "mistral"), False]
+    assert [described(world, batch).queued for batch in batches] == [
+        name in ("gemini", "mistral", "bedrock", "vertex"),
+        False,
+    ]
 
 
 @pytest.mark.parametrize("shift", [-900, -10, 0, 0.6, 3600])

@@ -20,7 +20,7 @@ from tests.providers.toy.sandbox import ToyAccount
 HOUR, DAY = 3600, 86_400
 LEVELS = ("stopped", "succeeded", "usable")
 NAMES = [*PROVIDERS, "toy"]
-STATUS_MEMBERS = {"anthropic": "processing_status"}
+STATUS_MEMBERS = {"anthropic": "processing_status", "vertex": "state"}
 
 
 def all_but(*names):
@@ -193,9 +193,10 @@ def test_the_key_stays_on_its_origin(world, account):
         stranger = elsewhere.receiver("stranger")
         account.fail(Fault(status=307, headers={"Location": stranger.url}), times=None)
         assert world.check().status == "UNREACHABLE"
-    assert account.key in repr(account.calls[0].headers)
+    sent = [value for name, value in account.calls[0].headers.items() if name.endswith(("authorization", "key"))]
+    assert sent
     assert stranger.calls
-    assert account.key not in repr(stranger.calls)
+    assert [value for value in (*sent, account.key) if value in repr(stranger.calls)] == []
 
 
 def test_the_batch_is_found_among_all_accounts_and_its_receipt_replays(world, account):
@@ -207,7 +208,7 @@ def test_the_batch_is_found_among_all_accounts_and_its_receipt_replays(world, ac
 
 
 def test_the_timeout_covers_the_longest_window(world, provider, account):
-    hours = {"openai": 24, "anthropic": 24, "gemini": 48, "together": 72}.get(provider, 168)
+    hours = {"openai": 24, "anthropic": 24, "gemini": 48, "together": 72, "vertex": 96}.get(provider, 168)
     assert world.verify(account.add(Script(age=hours * HOUR, duration=None)), once=True).verdict == "PENDING"
     assert world.verify(account.add(Script(age=9 * DAY, duration=None)), once=True).verdict == "UNVERIFIABLE"
 

@@ -3,6 +3,7 @@
 from .account import Routes
 from .batch import State
 from .openai import OpenAIAccount, OpenAIBatch
+from .tokens import EntraIssuer
 from .wire import ApiError, Call, Json
 
 
@@ -21,10 +22,12 @@ class AzureBatch(OpenAIBatch):
 class AzureAccount(OpenAIAccount):
     batch_type = AzureBatch
     base_path = "/openai/v1"
+    issuer: EntraIssuer | None = None  # Set by `Sandbox.entra`.
 
     def _routes(self) -> Routes:
         return self._reading_routes()
 
     def _admit(self, call: Call) -> None:
-        if call.headers.get("api-key") != self.key and call.bearer != self.key:
+        has_token = self.issuer and self.issuer.accepts(call.bearer)
+        if not (has_token or self.key in (call.headers.get("api-key"), call.bearer)):
             raise ApiError(401, "Access denied due to invalid subscription key or wrong API endpoint.", "401")

@@ -64,7 +64,7 @@ class GeminiBatch(Batch):
         return {"inlinedResponses": {"inlinedResponses": items}}
 
     def _request_body(self, prompt: str) -> Json:
-        return {"contents": [{"role": "user", "parts": [{"text": prompt}]}]}
+        return gemini_request(prompt)
 
     def _result_lines(self) -> Iterator[Json]:
         return ({"key": request.custom_id} | self._result(request, outcome) for request, outcome in self._outcomes())
@@ -72,14 +72,21 @@ class GeminiBatch(Batch):
     def _result(self, request: Request, outcome: Outcome) -> Json:
         if outcome in ("failed", "unrun"):
             return {"error": {"code": 3, "message": self.script.error_message}}
-        if outcome == "refused":
-            return {"response": {"promptFeedback": {"blockReason": "SAFETY"}}}
-        candidate = {
-            "content": {"role": "model", "parts": [{"text": request.echo(outcome)}]},
-            "finishReason": "MAX_TOKENS" if outcome == "truncated" else "STOP",
-        }
-        usage = {"promptTokenCount": 20, "candidatesTokenCount": 10}
-        return {"response": {"candidates": [candidate], "usageMetadata": usage}}
+        return {"response": gemini_reply(request, outcome)}
+
+
+def gemini_request(prompt: str) -> Json:
+    return {"contents": [{"role": "user", "parts": [{"text": prompt}]}]}
+
+
+def gemini_reply(request: Request, outcome: Outcome) -> Json:
+    if outcome == "refused":
+        return {"promptFeedback": {"blockReason": "SAFETY"}}
+    candidate = {
+        "content": {"role": "model", "parts": [{"text": request.echo(outcome)}]},
+        "finishReason": "MAX_TOKENS" if outcome == "truncated" else "STOP",
+    }
+    return {"candidates": [candidate], "usageMetadata": {"promptTokenCount": 20, "candidatesTokenCount": 10}}
 
 
 class GeminiAccount(Account):

@@ -1,6 +1,7 @@
 """The sockets: HTTP/1.1 with keep-alive, handing each call to whatever is mounted on its first path segment."""
 
 import socket
+import ssl
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,8 +19,10 @@ class Server(ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 256
 
-    def __init__(self, host: str, port: int, clock: Clock) -> None:
+    def __init__(self, host: str, port: int, clock: Clock, tls: ssl.SSLContext | None = None) -> None:
         super().__init__((host, port), Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.clock = clock
         self.mounts: dict[str, Callable[[Call], Reply]] = {}
         self.connections: set[socket.socket] = set()
@@ -30,13 +33,13 @@ class Server(ThreadingTCPServer):
 
     def stop(self) -> None:
         with suppress(OSError):  # On Linux this wakes the accept loop, which would otherwise finish its poll first.
-            self.socket.shutdown(socket.SHUT_RDWR)
+            socket.socket.shutdown(self.socket, socket.SHUT_RDWR)
         self.shutdown()
         self.stopping.set()
         # A kept-alive connection would otherwise keep answering.
         for connection in self.connections.copy():
             with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)
         self.server_close()
 
 
@@ -47,7 +50,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def handle(self) -> None:
         self.server.connections.add(self.connection)
-        with suppress(ConnectionError):  # clients under test time out and get killed
+        with suppress(ConnectionError, ssl.SSLError):  # clients under test time out and get killed
             super().handle()
         self.server.connections.discard(self.connection)
 
