@@ -9,6 +9,7 @@ from importlib import metadata
 
 from .. import documents, shipped
 from ..errors import UsageError
+from ..providers import PROVIDERS
 from ..settings import Settings
 from ..settings.worker import Worker
 from ..text import one_line
@@ -23,6 +24,13 @@ SENTINEL, ESCALATE, PROBE, POLLER = "batch-job-sentinel", "batch-escalate", "bat
 _NOT_FOR_WORKERS = ("cli", "install", "sandbox", "shipped", "api.py", "examples.py")
 _WORKER_FILES = shipped.PACKAGE / "install/worker"
 _CALLED = re.compile(r"^ +flowId: ([\w-]+)$", re.MULTILINE)
+# What a worker needs for each extra that signs in.
+EXTRA_PINS = {
+    "aws": ("botocore==1.45.11",),
+    "azure": ("azure-identity==1.27.1",),
+    "gcp": ("google-auth==2.63.7", "requests==2.34.2"),
+}
+_PINS = re.compile(r"^(  dependencies: \[.*)\]$", re.MULTILINE)
 _DEFAULT_PYTHON = "3.12"
 _DOWNLOADS = re.compile(r"pythonVersion: .*\n +dependencies: .*")
 _SCRIPT = re.compile(r'script: import runpy.*\["([\w.]+)"\].*')
@@ -36,6 +44,7 @@ class Bundle:
     code_folder: str  # Named for its content, so that a waiting execution keeps its own.
     code: dict[str, bytes]
     secrets: dict[str, str]  # The name of each that Kestra needs, by its place in the settings.
+    notes: list[str]
 
 
 def build(settings: Settings, namespace: str, kestra_version: str) -> Bundle:
@@ -54,6 +63,8 @@ def build(settings: Settings, namespace: str, kestra_version: str) -> Bundle:
     if not signatures:
         edits |= {"    fetchType: STORE\n": "", "  secrets: webhooks\n": "  secrets: none\n"}
     sources = {flow.stem: documents.read_text(flow) for flow in sorted(shipped.FLOWS.glob("*.yaml"))}
+    if pins := _extra_pins(settings):
+        sources = {flow: _PINS.sub(rf"\1, {', '.join(pins)}]", source) for flow, source in sources.items()}
     calls = {flow: sorted(set(_CALLED.findall(source)) - {flow}) for flow, source in sources.items()}
     return Bundle(
         flows={
@@ -63,6 +74,24 @@ def build(settings: Settings, namespace: str, kestra_version: str) -> Bundle:
         code_folder=folder,
         code={f"{folder}/{name}": content for name, content in code.items()},
         secrets=dict(_secrets(settings, signatures)),
+        notes=[_how_to_preinstall(pins)] if pins and settings.worker.packages == "preinstalled" else [],
+    )
+
+
+def _extra_pins(settings: Settings) -> list[str]:
+    extras = {
+        provider.sign_in.extra
+        for account in settings.accounts.values()
+        if (provider := PROVIDERS[account.provider]).sign_in and provider.may_use_library(account.secret)
+    }
+    return [pin for extra in sorted(extras) for pin in EXTRA_PINS[extra]]
+
+
+def _how_to_preinstall(pins: list[str]) -> str:
+    packages = " ".join(pins)
+    return (
+        f"To sign in to your cloud accounts, the workers also need: pip install {packages}\n"
+        f'With our Dockerfile, build the image with: --build-arg EXTRA_PACKAGES="{packages}"'
     )
 
 

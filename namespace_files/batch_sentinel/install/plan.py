@@ -70,7 +70,7 @@ def plan(target: Target, config: Path | None, now: float, *, overwrite: bool = F
     runs = not stamps.is_switched_off(sources.get(SENTINEL, b"").decode())
     board = _Draft(target, overwrite, paths)
     board.merge_dashboard()
-    notes = [*draft.spared, *draft.notes, *board.notes]
+    notes = [*draft.spared, *draft.notes, *release.notes, *board.notes]
     return Plan(changes, notes, settings, release.secrets, settings.schedule if runs else None, board.changes)
 
 
