@@ -80,7 +80,7 @@ def test_other_providers_are_out_of_scope_and_no_file_goes_to_openai_in_their_pl
         command("submit", file, "--account", other),
         command("preflight", file, "--provider", other),
     ):
-        assert (finished.status, "OpenAI and Anthropic only" in finished.err) == (64, True)
+        assert (finished.status, "cannot submit to" in finished.err) == (64, True)
     ambiguous = PROVIDERS[other].line_format.owns({"custom_id": "a", "body": {}})  # It takes OpenAI's lines too.
     assert (command("submit", file).status, len(openai.created)) == ((64, 0) if ambiguous else (0, 1))
     assert account.calls == []

@@ -271,11 +271,3 @@ def test_the_file_is_not_held_in_memory():
         assert tracemalloc.get_traced_memory()[1] < 8e6
     finally:
         tracemalloc.stop()
-
-
-def test_other_providers_are_told_that_it_is_not_for_them(command):
-    named = command("preflight", request_file("openai"), "--provider", "groq")
-    shaped = command("preflight", write({"key": "a", "request": {}}))
-    assert (named.status, shaped.status) == (64, 2)
-    assert "for OpenAI and Anthropic only" in named.err
-    assert "for OpenAI and Anthropic only" in shaped.out

@@ -19,14 +19,15 @@ _ENDINGS = {"SUBMITTED": (0, "green"), "ADOPTED": (0, "green"), "REFUSED": (2, "
 
 @click.command()
 @click.argument("file", type=options.FILE)
-@click.option("--provider", metavar="[openai|anthropic]", help="[default: detected from the lines]")
+@click.option("--provider", metavar="NAME", help="Whose rules to check.  [default: detected from the lines]")
+@options.model
 @options.common
-def preflight(file: Path, provider: str | None, config: Path | None, as_json: bool) -> int:
-    """Check a request file for OpenAI or Anthropic. It needs no account, and sends nothing.
+def preflight(file: Path, provider: str | None, model: str | None, config: Path | None, as_json: bool) -> int:
+    """Check a request file. It needs no account, and sends nothing.
 
     Exits 0 if the file is ready to submit, and 2 if not.
     """
-    found = checking.preflight(file, checking.submission_of(provider) if provider else None)
+    found = checking.preflight(file, checking.submission_of(provider) if provider else None, model=model)
     if as_json:
         options.print_json(found)
     elif found.problems:
@@ -45,12 +46,20 @@ def preflight(file: Path, provider: str | None, config: Path | None, as_json: bo
 @click.option("--key", help="The job's name. Runs with the same key share one batch.  [default: the file's digest]")
 @click.option("--again", is_flag=True, help="Create and pay for a new batch, even if the key already has one.")
 @click.option("--adopt", metavar="BATCH_ID", help="Record this existing batch under the key, and create none.")
+@options.model
 @options.account
 @options.common
 def submit(
-    file: Path, key: str | None, again: bool, adopt: str | None, account: str | None, config: Path | None, as_json: bool
+    file: Path,
+    key: str | None,
+    again: bool,
+    adopt: str | None,
+    model: str | None,
+    account: str | None,
+    config: Path | None,
+    as_json: bool,
 ) -> int:
-    """Check a request file and submit it to OpenAI or Anthropic, at most once for its key.
+    """Check a request file and submit it, at most once for its key.
 
     Exits 0 with a new or an adopted batch, 2 if it was refused, and 3 if the outcome is unknown. A rerun is refused if
     the earlier batch expired, failed or was cancelled, or if every request in it failed. Without --key, it is also
@@ -63,7 +72,7 @@ def submit(
     from ..jobs.order import Order, read_answer, read_order
 
     adopt = read_answer(again, adopt)
-    outcome = read_order(file, settings.load(config, os.environ).open_accounts(os.environ, account), key)
+    outcome = read_order(file, settings.load(config, os.environ).open_accounts(os.environ, account), key, model=model)
     if isinstance(outcome, Order):
         warn = partial(click.echo, err=True)
         outcome = state_folder.submit(outcome, SystemClock(), warn=warn, again=again, adopt=adopt)

@@ -18,6 +18,7 @@ from ..text import one_line
 _INPUTS = re.compile(r"(?<= )(max_unusable_pct|accept)=|^(?:The input )?(max_unusable_pct|accept|started_at|timeout) ")
 
 account = click.option("--account", metavar="NAME", help="Use this account only.")
+model = click.option("--model", metavar="NAME", help="The model, for a provider whose request lines do not name it.")
 explain = click.option("--explain", is_flag=True, help="Also show each condition, with its values.")
 
 

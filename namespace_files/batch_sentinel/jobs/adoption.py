@@ -27,7 +27,9 @@ class Adoption(NamedTuple):
 
     @property
     def submitted_at(self) -> float:
-        return self.batch.created_at if isinstance(self.batch, Batch) else self.intent.at
+        if not isinstance(self.batch, Batch):
+            return self.intent.at
+        return min(self.intent.at, self.now) if self.batch.created_on else self.batch.created_at
 
     @property
     def stale(self) -> bool:
@@ -69,7 +71,7 @@ def objection(batch: Batch, order: Order, record: Record, taken: set[str]) -> st
     if batch.total and batch.total != order.file.count:
         return f"It has {counted(batch.total, 'request')}, and the file has {order.file.count:,}"
     if own:
-        return None if own.digest == order.file.digest else "It was submitted under this key for other content"
+        return None if order.matches(own) else "It was submitted under this key for other content"
     if key := key_on(batch):
         return f"It belongs to another job, with the key {one_line(key, 200)}"
     return "It belongs to another job: it is recorded under another key" if batch.id in taken else None
@@ -80,14 +82,15 @@ def adopting(batch: Batch, order: Order, record: Record, now: float) -> Record:
     intent = _known(batch, order, record)
     if intent is None:
         named = Intent(
-            at=batch.created_at,
+            at=min(batch.created_at, now) if batch.created_on else batch.created_at,
             digest=order.file.digest,
+            model=order.model,
             own_start=False,
             provider_clock=True,
             mark=order.mark,
             labels=order.labels,
         )
-        fits = record.open if record.open and record.open.digest == order.file.digest else None
+        fits = record.open if record.open and order.matches(record.open) else None
         intent = replace(fits or named, unproved=True)
     kept = [each for each in record.without_open().intents if each.batch_id != batch.id and not each.unproved]
     return replace(record, intents=kept).adding(replace(intent.closed(batch.id), chosen_at=now))

@@ -12,11 +12,13 @@ import msgspec
 from ..errors import UsageError
 from ..model.batch import OWN_METADATA, read_batch_id
 from ..model.marks import PIPELINE_METADATA, Mark
+from ..model.names import stands_for
 from ..providers.account import Account, require_a_key
 from ..providers.submission import SubmissionApi
 from ..results.summary import RETRY_FILE, SUMMARY_FILE, Summary
 from ..text import one_line
-from .preflight import Preflight, Problem, Split, preflight, scope, submission_of
+from .preflight import Preflight, Problem, Split, preflight, submission_of
+from .record import Intent
 from .request_file import RequestFile
 
 # It goes into the batch's metadata, whose values can be limited to 512 characters.
@@ -80,9 +82,23 @@ class Order:
     mark: Mark | None = None
     since: float = 0  # The key can have no batch that was created before this.
 
+    def __post_init__(self) -> None:
+        longest = self.submission.longest_metadata_name
+        if name := next((name for name in self.labels if len(name) > longest), None):
+            raise UsageError(f"{self.submission.title} takes metadata names of up to {longest} characters, not {name}.")
+
     @property
     def submission(self) -> SubmissionApi:
         return submission_of(self.account.provider.name)
+
+    @property
+    def model(self) -> str | None:
+        """Where the lines need not name it, so that their digest does not cover it."""
+        return self.file.model if self.submission.model_on_batch else None
+
+    def matches(self, intent: Intent) -> bool:
+        """Whether that call was for the same work."""
+        return intent.digest == self.file.digest and stands_for(intent.model, self.model)
 
     @property
     def record_name(self) -> str:
@@ -138,10 +154,10 @@ def read_key(key: str | None) -> str | None:
 
 
 def read_order(
-    path: Path, accounts: list[Account], key: str | None, labels: dict[str, str] | None = None
+    path: Path, accounts: list[Account], key: str | None, labels: dict[str, str] | None = None, model: str | None = None
 ) -> Order | Submission:
     """The order, or its refusal by preflight."""
-    key, found = read_key(key), preflight_for(path, accounts)
+    key, found = read_key(key), preflight_for(path, accounts, model=model)
     if isinstance(found, Submission):
         return found
     account, file = account_for(found, accounts), found.file(path)
@@ -149,12 +165,15 @@ def read_order(
     return Order(account, file, key or found.digest, key is not None, _origin(file), labels or {})
 
 
-def preflight_for(path: Path, accounts: list[Account], split: Split | None = None) -> Preflight | Submission:
+def preflight_for(
+    path: Path, accounts: list[Account], split: Split | None = None, model: str | None = None
+) -> Preflight | Submission:
     """What preflight found in a file without a problem, or else the refusal."""
     providers = {account.provider.name for account in accounts}
-    if not any(account.provider.submission for account in accounts):
-        raise _out_of_scope(accounts[0])
-    found = preflight(path, submission_of(providers.pop()) if len(providers) == 1 else None, split)
+    if len(providers) == 1:
+        found = preflight(path, submission_of(providers.pop()), split, model)
+    else:
+        found = preflight(path, None, split, model, lambda shape: submission_of(_taker(shape, accounts).provider.name))
     if found.problems or found.provider is None:
         return Submission(
             status=Status.REFUSED,
@@ -177,20 +196,20 @@ def _origin(file: RequestFile) -> Summary | None:
 
 
 def account_for(found: Preflight, accounts: list[Account]) -> Account:
-    """Other providers take lines of the same shape, and prompts must not go to the wrong one."""
-    submission = submission_of(str(found.provider))
-    shape = {"custom_id": "", submission.parameters_member: {}}
-    fitting = [account for account in accounts if account.provider.line_format.owns(shape)]
-    if len(fitting) != 1:
-        names = ", ".join(account.name for account in fitting) or "no account"
-        raise UsageError(f"The lines are shaped for {submission.title}, which fits {names}. Name the account.")
-    if fitting[0].provider.name != submission.name:
-        raise _out_of_scope(fitting[0])
-    return fitting[0]
+    return _taker(submission_of(str(found.provider)), accounts)
 
 
-def _out_of_scope(account: Account) -> UsageError:
-    return UsageError(
-        f"{scope()}, and the account {account.name} is at {account.provider.title}. "
-        "Submit with that provider's own tools, then verify the batch by its id."
-    )
+def _taker(shape: SubmissionApi, accounts: list[Account]) -> Account:
+    """Several providers take lines of one shape, and prompts must not go to the wrong one. A model proves nothing."""
+    line = {shape.id_member: "", shape.parameters_member: {}}
+
+    def takes(account: Account) -> bool:
+        own = account.provider.submission
+        return own.parameters_member in line if own else account.provider.line_format.owns(line)
+
+    if len(fitting := list(filter(takes, accounts))) == 1:
+        return fitting[0]
+    if fitting:
+        names = ", ".join(account.name for account in fitting)
+        raise UsageError(f"The shape of the lines fits {names}. Name the account, so that no prompt goes astray.")
+    raise UsageError(f"The lines are shaped for {shape.title}, which fits no account. Add one, or change the lines.")

@@ -16,12 +16,13 @@ from ..errors import UsageError
 from ..model.decoding import ANY_JSON, UNDECODABLE, member
 from ..providers import PROVIDERS
 from ..providers.submission import Json, LineProblems, SubmissionApi, Traits, misplaced
-from ..text import counted, one_line
+from ..text import choose_from, counted, one_line
 from .repeats import Repeats
 from .request_file import RequestFile, UnreadableFileError, clean_blocks, clean_lines, fitting_in, joined, sizes_of
 from .shapes import Reading, Shapes
 
 Split = Callable[[SubmissionApi, list[bytes], list[Traits]], None]
+Choose = Callable[[SubmissionApi], SubmissionApi]
 
 _OR_RUN = ", or use `run`, which does that."
 MAX_LISTED_PER_CODE = 1_000
@@ -51,7 +52,8 @@ class Preflight(msgspec.Struct, frozen=True, kw_only=True):
     provider: str | None
     requests: int
     bytes: int
-    digest: str
+    digest: str  # Of the work: the lines, and the model that was given for them.
+    lines_digest: str
     endpoint: str | None
     model: str | None
     needs_requests: bool
@@ -63,7 +65,7 @@ class Preflight(msgspec.Struct, frozen=True, kw_only=True):
             path=path,
             count=self.requests,
             size=self.bytes,
-            digest=self.digest,
+            digest=self.lines_digest,
             endpoint=self.endpoint,
             model=self.model,
             needs_requests=self.needs_requests,
@@ -85,27 +87,50 @@ class Preflight(msgspec.Struct, frozen=True, kw_only=True):
                 yield f"Not shown: {counted(count - per_code, 'more problem')} of the same kind ({code})."
 
 
-def scope() -> str:
-    return f"Preflight and submission are for {' and '.join(each.title for each in _submissions())} only"
-
-
 def submission_of(provider: str) -> SubmissionApi:
-    if provider in PROVIDERS and (submission := PROVIDERS[provider].submission):
+    if provider not in PROVIDERS:
+        raise UsageError(f"'{one_line(provider, 40)}' is not a provider. {choose_from(provider, PROVIDERS)}")
+    if submission := PROVIDERS[provider].submission:
         return submission
-    names = " or ".join(each.name for each in _submissions())
-    raise UsageError(f"{scope()}, not for '{one_line(provider, 40)}'. Name {names}.")
+    raise UsageError(
+        f"Batch Sentinel cannot submit to {PROVIDERS[provider].title}. "
+        "Submit with that provider's own tools, then verify the batch by its id."
+    )
 
 
-def _submissions() -> list[SubmissionApi]:
+def submissions() -> list[SubmissionApi]:
     return [provider.submission for provider in PROVIDERS.values() if provider.submission]
 
 
-def preflight(path: Path, submission: SubmissionApi | None = None, split: Split | None = None) -> Preflight:
-    """Without a provider, the first line in a known shape decides which it is.
+def _detect(request: Json) -> SubmissionApi | None:
+    fitting = [each for each in submissions() if each.parameters_member in request]
+    for each in fitting:
+        if isinstance(parameters := request[each.parameters_member], dict) and each.recognises(request, parameters):
+            return each
+    return next(iter(fitting), None)
 
-    With `split`, the file need not fit one batch. It is given the lines until the first problem.
+
+def _read_model(model: str | None) -> str | None:
+    if model is not None and not re.fullmatch(r"[!-~]{1,512}", model := model.strip()):
+        raise UsageError(f"'{one_line(model, 60)}' is not a model's name. Give its id, which has no spaces.")
+    return model
+
+
+def preflight(
+    path: Path,
+    submission: SubmissionApi | None = None,
+    split: Split | None = None,
+    model: str | None = None,
+    choose: Choose = lambda detected: detected,
+) -> Preflight:
+    """Without a provider, the first line in a known shape decides which it is, unless `choose` names another.
+
+    With `split`, the file need not fit one batch. It is given the lines until the first problem. `model` is for lines
+    that name none.
     """
-    scan = _Scan(submission, split)
+    scan = _Scan(split, _read_model(model), choose)
+    if submission:
+        scan.follow(submission)
     try:
         for numbers, lines in () if scan.is_table(path) else clean_blocks(path):
             scan.check(numbers, lines)
@@ -115,11 +140,13 @@ def preflight(path: Path, submission: SubmissionApi | None = None, split: Split 
         fix = f" {_SAVE_AS_UTF_8}" if message.endswith("not UTF-8 text.") else ""
         scan.note(int(place[1]) if place else None, "unreadable_file", message + fix)
     scan.close(path)
+    digest = scan.digest.hexdigest()
     return Preflight(
         provider=scan.submission.name if scan.submission else None,
         requests=scan.requests,
         bytes=scan.size,
-        digest=scan.digest.hexdigest(),
+        digest=hashlib.sha256(f"{digest} {scan.model}".encode()).hexdigest() if scan.lacks_model else digest,
+        lines_digest=digest,
         endpoint=scan.firsts.get("endpoint", [None])[0],
         model=scan.firsts.get("model", [None])[0],
         needs_requests=scan.needs_requests,
@@ -138,16 +165,21 @@ def _why_not_json(line: bytes, error: Exception) -> str:
 
 
 class _Scan:
-    def __init__(self, submission: SubmissionApi | None, split: Split | None) -> None:
-        self.submission, self._split = submission, split
-        self._known = _submissions()
+    def __init__(self, split: Split | None, model: str | None, choose: Choose) -> None:
+        self.submission: SubmissionApi | None = None
+        self.model, self._split, self._choose = model, split, choose
         self.requests = self.size = self._inputs = 0
-        self.needs_requests = False
+        self.needs_requests = self.lacks_model = False
         self.digest = hashlib.sha256()
         self.problems: list[Problem] = []
         self.counts: Counter[str] = Counter()
         self.firsts: dict[str, tuple[str, int]] = {}  # The file's model and endpoint, each with its first line.
         self._ids, self._shapes = Repeats(), Shapes()
+
+    def follow(self, submission: SubmissionApi) -> None:
+        if self.model and not submission.model_on_batch:
+            raise UsageError(f"{submission.title} takes the model from each line. Write it there, and give no other.")
+        self.submission, self.model = submission, self.model and submission.model_name(self.model)
 
     def note(self, number: int | None, code: str, message: str) -> None:
         self.counts[code] += 1
@@ -166,6 +198,8 @@ class _Scan:
         ids, traits = self._shapes.read(lines, lambda index: self._check_line(numbers[index], lines[index]))
         self._ids.add(ids)
         self.digest.update(block := joined(lines))
+        if self.submission and self.submission.max_line_bytes:
+            self._check_lengths(self.submission.title, self.submission.max_line_bytes, numbers, lines)
         if self.submission and not self._split:
             self._check_one_batch(self.submission, numbers, lines, traits)
         elif self.submission and self._split and not self.problems:
@@ -197,11 +231,14 @@ class _Scan:
         submission = self.submission
         parameters = member(request, submission.parameters_member) if submission else None
         if submission and isinstance(request, dict) and isinstance(parameters, dict):
-            traits = submission.traits(request, parameters)
+            self.lacks_model |= self.model is not None and parameters.get("model") is None
+            traits = submission.traits(request, parameters := self._with_model(submission, parameters))
+            if submission.model_on_batch:
+                traits = traits._replace(model=_text_in(parameters, "model"))
             self.needs_requests = self.needs_requests or submission.shapes_its_answer(parameters)
             if not problems:
                 self._shapes.learn(submission, request, traits)
-        return _id_in(request, submission.id_member if submission else "custom_id"), traits
+        return _text_in(request, submission.id_member if submission else "custom_id"), traits
 
     def _problems(self, request: object) -> LineProblems:
         if not isinstance(request, dict):
@@ -210,25 +247,46 @@ class _Scan:
         if "custom_id" not in request and isinstance(request.get("requests"), list):
             yield "wrapped_requests", f"This is the body of a create call, which wraps the requests. {_ONE_PER_LINE}"
             return
-        fitting = [each for each in self._known if each.parameters_member in request]
-        self.submission = submission = self.submission or next(iter(fitting), None)
+        shaped_for = None if self.submission and self.submission.parameters_member in request else _detect(request)
+        if shaped_for and not self.submission:
+            self.follow(self._choose(shaped_for))
+        submission = self.submission
+        if submission and shaped_for and submission.parameters_member not in request:
+            shapes = f"The line is shaped for {shaped_for.title}, and {submission.title} takes {submission.line_shape}."
+            yield "wrong_provider", shapes
+            return
         yield from _check_id(submission, request)
         if submission is None:
-            yield (
-                "unknown_shape",
-                f"The line has no {' or '.join(each.parameters_member for each in self._known)}. {scope()}.",
-            )
-        elif fitting and submission not in fitting:
-            shapes = f"The line is shaped for {fitting[0].title}, and {submission.title} takes {submission.line_shape}."
-            yield "wrong_provider", shapes
+            *others, last = dict.fromkeys(each.parameters_member for each in submissions())
+            yield "unknown_shape", f"The line has no {', '.join(others)} or {last}. Name the provider to see its form."
         elif not isinstance(parameters := request.get(submission.parameters_member), dict):
             wanted = f"{submission.title} takes {submission.line_shape}"
             yield "invalid_shape", f"{wanted}, and {submission.parameters_member} is missing or is not an object."
         else:
-            yield from submission.check(request, parameters)
+            yield from self._check_model(submission, parameters.get("model")) if submission.model_on_batch else ()
+            yield from submission.check(request, self._with_model(submission, parameters))
             yield from misplaced(parameters, _SDK_OPTIONS)
             if parameters.get("stream"):
                 yield "streaming", "A batch cannot stream. Remove stream."
+
+    def _with_model(self, submission: SubmissionApi, parameters: Json) -> Json:
+        if not submission.model_on_batch:
+            return parameters
+        own = _text_in(parameters, "model")
+        return parameters | {"model": submission.model_name(own) if own else self.model}
+
+    def _check_model(self, submission: SubmissionApi, own: object) -> LineProblems:
+        if own is None and self.model is None:
+            yield "missing_model", f"{submission.title} needs a model for the batch. Give it with --model."
+        elif own is not None and not (isinstance(own, str) and submission.model_name(own)):
+            yield "missing_model", "The line's model is not a name. Fill it in, or remove it."
+        elif own and self.model and submission.model_name(own) != self.model:
+            yield "other_model", f"The line's model is '{one_line(own, 60)}', but '{self.model}' was given."
+
+    def _check_lengths(self, title: str, limit: int, numbers: Sequence[int], lines: list[bytes]) -> None:
+        for number, line in zip(numbers, lines, strict=True) if max(map(len, lines)) > limit else ():
+            if len(line) > limit:
+                self.note(number, "line_too_large", f"{title} takes at most {limit / 1e6:.0f} MB in one request.")
 
     def _check_one_batch(
         self, submission: SubmissionApi, numbers: Sequence[int], lines: list[bytes], traits: list[Traits]
@@ -271,7 +329,7 @@ class _Scan:
         self._inputs += sum(inputs)
 
 
-def _id_in(request: object, name: str) -> str | None:
+def _text_in(request: object, name: str) -> str | None:
     return found if (found := member(request, name)) and isinstance(found, str) else None
 
 

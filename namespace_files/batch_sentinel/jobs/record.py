@@ -6,8 +6,9 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from ..model.batch import DIGEST_METADATA, FILE_METADATA, OWN_METADATA, Batch
+from ..model.batch import DIGEST_METADATA, FILE_METADATA, KEY_METADATA, MODEL_METADATA, START_METADATA, Batch
 from ..model.marks import Mark, mark_in
+from ..model.names import stands_for
 from ..times import DAY, HOUR, epoch_seconds
 
 # As long as providers keep results. The TTL in batch-submit.yaml is no shorter.
@@ -15,8 +16,6 @@ REMEMBERED_FOR = 29 * DAY
 _INTENTS_KEPT = 10
 # Between the start of a submission and the creation of its batch.
 _LONGEST_UPLOAD = 2 * HOUR
-
-_KEY, _STARTED_AT = f"{OWN_METADATA}key", f"{OWN_METADATA}started_at"
 
 
 class Sent(msgspec.Struct, frozen=True):
@@ -34,6 +33,7 @@ class Intent(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forb
 
     at: float
     digest: str
+    model: str | None = None  # Where the create call names it. From a batch's name, it is a hash.
     batch_id: str | None = None
     input_file_id: str | None = None
     own_start: bool = True  # False if a person adopted a batch that had no record.
@@ -67,7 +67,7 @@ class Intent(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forb
     def dated_by(self, batch: Batch, skew: float = 0) -> "Intent":
         """For a time from an unknown clock. If the batch's own does not confirm it, the start is not known."""
         at = self.at + skew
-        fits = batch.created_at - _LONGEST_UPLOAD <= at < batch.created_at + 1
+        fits = batch.earliest_creation - _LONGEST_UPLOAD <= at < batch.created_at + 1
         return replace(
             self, at=at if fits else batch.created_at, own_start=self.own_start and fits, provider_clock=True
         )
@@ -79,27 +79,29 @@ class Intent(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forb
         return {
             **self.labels,
             **(self.mark.metadata() if self.mark else {}),
-            _KEY: key,
+            **({MODEL_METADATA: self.model} if self.model else {}),
+            KEY_METADATA: key,
             DIGEST_METADATA: self.digest,
-            _STARTED_AT: str(self.at),
+            START_METADATA: str(self.at),
             FILE_METADATA: self.input_file_id or "",
         }
 
 
 def key_on(batch: Batch) -> str | None:
-    return batch.metadata.get(_KEY)
+    return batch.metadata.get(KEY_METADATA)
 
 
 def intent_on(batch: Batch, key: str) -> Intent | None:
     """What its submitter wrote into the metadata, if that was under this key."""
-    if key_on(batch) != key:
+    if not stands_for(key_on(batch), key):
         return None
-    written = batch.metadata.get(_STARTED_AT, "")
+    written = batch.metadata.get(START_METADATA, "")
     at = epoch_seconds(float(written)) if written.replace(".", "", 1).isdecimal() else None
     return Intent(
         at=at or batch.created_at,
         own_start=at is not None,
         digest=batch.metadata.get(DIGEST_METADATA, ""),
+        model=batch.metadata.get(MODEL_METADATA),
         batch_id=batch.id,
         input_file_id=batch.metadata.get(FILE_METADATA) or None,
         mark=mark_in(batch.metadata),

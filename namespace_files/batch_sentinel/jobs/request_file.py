@@ -15,11 +15,12 @@ import msgspec
 from ..errors import UsageError
 from ..files import scratch_folder
 from ..model.decoding import ANY_JSON
+from ..providers.submission import SubmissionApi
 from ..results.jsonl import read_blocks
 
 # Only what is known to shape an answer is kept, since an unknown parameter may hold a prompt or a credential.
 _KEPT = frozenset(
-    {"custom_id", "method", "url", "model", "modalities", "encoding_format", "output_format", "output_config"}
+    {"method", "url", "model", "modalities", "encoding_format", "output_format", "output_config"}
     | {"response_format", "text", "tool_choice", "function_call"}
 )
 _KEPT_OF_A_TOOL = frozenset({"type", "name", "parameters", "input_schema", "format", "execution", "server_label"})
@@ -87,24 +88,26 @@ class RequestFile:
         return chain.from_iterable(map(io.BytesIO, self.blocks()))
 
 
-def write_outline(file: RequestFile, parameters_member: str, path: Path) -> None:
+def write_outline(file: RequestFile, submission: SubmissionApi, path: Path) -> None:
+    parameters_member, shaping = submission.parameters_member, submission.shaping_members
+    beside = _KEPT | shaping | {submission.id_member}
     with scratch_folder(path.parent) as scratch:
         (partial := scratch / path.name).touch(0o600)
         with gzip.open(partial, "wb", compresslevel=1) as out:
             for line in file.lines():
                 request = ANY_JSON.decode(line)
-                outline = {name: value for name, value in request.items() if name in _KEPT}
+                outline = {name: value for name, value in request.items() if name in beside}
                 outline[parameters_member] = {
-                    name: _outlined(name, value) for name, value in request[parameters_member].items()
+                    name: _outlined(name, value, shaping) for name, value in request[parameters_member].items()
                 }
                 out.write(msgspec.json.encode(outline) + b"\n")
         partial.replace(path)
 
 
-def _outlined(name: str, value: Any) -> Any:
-    if name in _KEPT or isinstance(value, int | float):
+def _outlined(name: str, value: Any, shaping: frozenset[str]) -> Any:
+    if name in _KEPT or name in shaping or isinstance(value, int | float):
         return value
-    return _blanked(value, _KEPT_OF_A_TOOL if name in ("tools", "functions") else _KEPT_OF_THE_REST)
+    return _blanked(value, shaping | (_KEPT_OF_A_TOOL if name in ("tools", "functions") else _KEPT_OF_THE_REST))
 
 
 def _blanked(value: Any, kept: frozenset[str], depth: int = 4) -> Any:

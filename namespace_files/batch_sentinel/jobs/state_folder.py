@@ -124,7 +124,7 @@ def repaired(now: float, *, by_any_key: bool = False) -> dict[str, tuple[str, fl
     same_file: defaultdict[object, list[Intent]] = defaultdict(list)
     for part in parts if by_any_key else ():
         for intent, mark in product(part.intents, part.marks):
-            same_file[intent.digest, intent.sent and intent.sent.address, mark].append(intent)
+            same_file[intent.digest, intent.model, intent.sent and intent.sent.address, mark].append(intent)
     for same in same_file.values():
         for earlier, later in pairwise(sorted((each for each in same if each.batch_id), key=attrgetter("at"))):
             if earlier.batch_id and earlier.batch_id != later.batch_id:
@@ -156,7 +156,7 @@ def _outline_path(record: Path, digest: str) -> Path:
 def _keep_outline(order: Order, record: Path) -> None:
     """A job keeps its own copy of the requests."""
     if not (order.mark or (path := _outline_path(record, order.file.digest)).is_file()):
-        write_outline(order.file, order.submission.parameters_member, path)
+        write_outline(order.file, order.submission, path)
 
 
 def _describing(record: Record, order: Order, batch_id: str | None) -> Record:

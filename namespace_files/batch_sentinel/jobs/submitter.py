@@ -12,9 +12,10 @@ from msgspec.structs import replace
 from ..clock import Clock
 from ..errors import Failure, ProviderError
 from ..model.batch import Batch
+from ..model.failures import Cause
 from ..providers.listing import Listing
 from ..times import HOUR, MINUTE, iso
-from ..transport.connection import Connection
+from ..transport.connection import Connection, RefusalError
 from .adoption import Adoption, adopting, objection
 from .messages import Wording
 from .order import Order, Submission, marks_of
@@ -94,8 +95,7 @@ class Submitter:
         except (ProviderError, UnreadableFileError) as error:
             if isinstance(error, ProviderError) and error.http_status not in _DEFINITE_REFUSALS:
                 return self._after_unclear_reply(intent, error)
-            self.record = self.record.without_open()
-            return self.say.refused("create_refused", error)
+            return self._after_refusal(intent, error)
         return self.say.created(self._close(intent.closed(batch.id)), self._skew)
 
     def send_unless_sent(self, *, prepared_at: float, rerun: bool) -> Submission:
@@ -133,7 +133,7 @@ class Submitter:
     def _is_retry_of(self, intent: Intent) -> bool:
         """Where no request got a usable answer, a batch's retry.jsonl is the batch's own file, and so has its key."""
         origin = self.order.origin
-        return origin is not None and origin.batch_id == intent.batch_id and intent.digest == self.order.file.digest
+        return origin is not None and origin.batch_id == intent.batch_id and self.order.matches(intent)
 
     def _find_own_part(self) -> None:
         """An account whose name and API key have both changed is still the one that can read the recorded batch."""
@@ -185,7 +185,7 @@ class Submitter:
                 f"continue with {self.say.again}. {odd.problem}",
             )
         batches = [item for item in items if isinstance(item, Batch)]
-        self._newest_listed = max((batch.created_at for batch in batches), default=0)
+        self._newest_listed = max((batch.earliest_creation for batch in batches), default=0)
         return batches
 
     def _similar_batches(self, batches: list[Batch], since: float) -> list[Batch]:
@@ -204,7 +204,7 @@ class Submitter:
         """Deals with an earlier run's open intent. None means that there is none, or that it created nothing."""
         if (intent := self.record.open) is None:
             return None
-        if intent.digest != self.order.file.digest:
+        if not self.order.matches(intent):
             return self.say.key_taken(intent)
         if outcome := self._trace(intent, batches):
             return outcome
@@ -221,10 +221,9 @@ class Submitter:
 
     def _trace(self, intent: Intent, batches: list[Batch], *, own_call: bool = False) -> Submission | None:
         """The batch that an open intent may have made."""
-        for batch in batches:
-            if intent.input_file_id and batch.input_file == intent.input_file_id:
-                return self._adopt(self._close(intent.closed(batch.id), batch), batches, own_call=own_call)
         known = {*intent.lookalikes, *self.record.batch_ids}
+        if batch := self._made_by(intent, [each for each in batches if each.id not in known]):
+            return self._adopt(self._close(intent.closed(batch.id), batch), batches, own_call=own_call)
         if not (
             new := [each for each in self._similar_batches(batches, self._earliest(intent)) if each.id not in known]
         ):
@@ -233,6 +232,19 @@ class Submitter:
             return self._adopt(elsewhere, batches)
         when = f" of {iso(intent.at)}" if intent.own_start else ""
         return self.say.question("ambiguous", f"A create call{when} has no known outcome.", new)
+
+    def _made_by(self, intent: Intent, batches: list[Batch]) -> Batch | None:
+        """It has the intent's file, or does not show its file and has the intent's start in its metadata."""
+
+        def is_its(batch: Batch) -> bool:
+            if batch.input_files:
+                return intent.input_file_id is not None and batch.input_file == intent.input_file_id
+            written = intent_on(batch, self.order.key)
+            return written is not None and self.order.matches(written) and int(written.at) == int(intent.at)
+
+        found = list(filter(is_its, batches))
+        taken = self.taken() if found and self.order.submission.reuses_files else set()
+        return next((batch for batch in found if batch.id not in taken), None)
 
     def _trace_again(self, *, own_call: bool = False) -> Submission | None:
         intent = self._open_intent
@@ -248,7 +260,13 @@ class Submitter:
                 file_id = order.submission.upload(connection, order.file)
         except (ProviderError, UnreadableFileError) as error:
             return self.say.refused("upload_failed", error)
-        if file_id and not again_for and (rival := self._made_meanwhile(since, known)):
+        known |= {batch.id for batch in batches if file_id in batch.input_files}
+        if (
+            file_id
+            and order.submission.has_metadata
+            and not again_for
+            and (rival := self._made_meanwhile(since, known))
+        ):
             return rival
         origin = order.origin
         intent = Intent(
@@ -256,9 +274,10 @@ class Submitter:
             provider_clock=True,
             since=since,
             digest=order.file.digest,
+            model=order.model,
             input_file_id=file_id,
             again_for=again_for,
-            replaces=previous.batch_id if previous and previous.digest == order.file.digest else None,
+            replaces=previous.batch_id if previous and order.matches(previous) else None,
             retry_of=origin.batch_id if origin and origin.retry >= origin.unusable else None,
             lookalikes=sorted(known),
             mark=order.mark,
@@ -277,6 +296,15 @@ class Submitter:
             intent_on(batch, self.order.key) for batch in self._similar_batches(batches, since) if batch.id not in known
         )
         return next((self._adopt(intent, batches) for intent in found if intent), None)
+
+    def _after_refusal(self, intent: Intent, error: Exception) -> Submission:
+        submission, self.record = self.order.submission, self.record.without_open()
+        if isinstance(error, RefusalError) and submission.means_full_queue(error.http_status or 0, error.report):
+            error.cause = Cause.QUEUE_FULL
+        if intent.input_file_id:
+            with suppress(ProviderError), self._connect() as connection:
+                submission.discard(connection, intent.input_file_id)
+        return self.say.refused("create_refused", error)
 
     def _after_unclear_reply(self, intent: Intent, error: ProviderError) -> Submission:
         since = self.now()
@@ -299,7 +327,7 @@ class Submitter:
             return provider.describe(provider.retrieve(connection, batch_id))
 
     def _adopt(self, intent: Intent, listed: Sequence[Batch] = (), *, own_call: bool = False) -> Submission:
-        if intent.digest != self.order.file.digest:
+        if not self.order.matches(intent):
             return self.say.key_taken(intent)
         if all(known.batch_id != intent.batch_id for known in self.record.intents):
             self._close(intent)

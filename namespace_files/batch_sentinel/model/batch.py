@@ -20,6 +20,8 @@ BATCH_ID = re.compile(r"(?!.*(?:://|/\.\.?(?:/|$)))[A-Za-z0-9][A-Za-z0-9_.:/=+-]
 # The prefix of the metadata keys that we write.
 OWN_METADATA = "batch_sentinel_"
 DIGEST_METADATA, FILE_METADATA = f"{OWN_METADATA}digest", f"{OWN_METADATA}file"
+KEY_METADATA, START_METADATA = f"{OWN_METADATA}key", f"{OWN_METADATA}started_at"
+MODEL_METADATA = f"{OWN_METADATA}model"
 
 
 class State(StrEnum):
@@ -106,6 +108,10 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def ended(self) -> bool:
         return self.state in ENDED
+
+    @property
+    def earliest_creation(self) -> float:
+        return self.created_at - (DAY - 1 if self.created_on else 0)
 
     @property
     def latest_end(self) -> float:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from ..model.decoding import listed, member
+from ..model.failures import ErrorReport
 from ..model.schemas import subschemas
 
 if TYPE_CHECKING:
@@ -89,7 +92,7 @@ class Upload(Protocol):
 
     @property
     def model(self) -> str | None:
-        """None where a batch may mix models."""
+        """None where a batch may mix models. Where `model_on_batch`, it is always set."""
 
     def blocks(self) -> Iterator[bytes]:
         """Whole lines, each ended by LF."""
@@ -116,7 +119,28 @@ class SubmissionApi(ABC):
     max_requests: ClassVar[int]
     max_bytes: ClassVar[int]
     max_inputs: ClassVar[int | None] = None  # Of embeddings.
+    max_line_bytes: ClassVar[int | None] = None
+    # Whether `describe` gives back the metadata that `create` was given, from pairs or from a name (model/names.py).
     has_metadata: ClassVar[bool]
+    longest_metadata_name: ClassVar[int] = 64
+    # Whether the create call names the model, so that lines need not. The caller's is then put into the `parameters`
+    # that `check` and `traits` get, as "model". Preflight reports a missing one, and sets it in the traits.
+    model_on_batch: ClassVar[bool] = False
+    # Whether an upload of the same bytes gets the same id, which then belongs to several batches.
+    reuses_files: ClassVar[bool] = False
+    # Parameters of its own that shape an answer and hold no prompt, at any of the first levels. Outlines keep them.
+    shaping_members: ClassVar[frozenset[str]] = frozenset()
+
+    def recognises(self, request: Json, parameters: Json) -> bool:
+        """Whether the line is for this provider, and not for the first that has the same `parameters_member`.
+
+        This picks the rules for a preflight that names no provider. It never picks an account.
+        """
+        return False
+
+    def model_name(self, given: str) -> str:
+        """One spelling for each model."""
+        return given
 
     @abstractmethod
     def check(self, request: Json, parameters: Json) -> LineProblems:
@@ -139,10 +163,35 @@ class SubmissionApi(ABC):
 
     @abstractmethod
     def create(self, connection: Connection, file: Upload, file_id: str | None, metadata: dict[str, str]) -> Any:
-        """The one call that costs money."""
+        """The one call that costs money. Returns what `describe` reads. An HTTP 4xx must prove that it made nothing."""
+
+    def means_full_queue(self, status: int, report: ErrorReport) -> bool:
+        """For a refusal of `create` whose words do not say so."""
+        return False
+
+    def discard(self, connection: Connection, file_id: str) -> None:
+        """Deletes an upload whose batch was refused, where such files would fill the account's storage."""
+        return
 
     @abstractmethod
     def cancel(self, connection: Connection, batch_id: str) -> None: ...
+
+
+class _OnDemand:
+    def __init__(self, package: str, name: str) -> None:
+        self._package, self._name = package, name
+
+    @cached_property
+    def _loaded(self) -> object:
+        return getattr(import_module(".submission", self._package), self._name)()
+
+    def __get__(self, *_: object) -> object:
+        return self._loaded
+
+
+def on_demand(package: str, name: str) -> Any:
+    """For `Provider.submission`: that class of the package's submission.py, which only its users wait for."""
+    return _OnDemand(package, name)
 
 
 def post_once(connection: Connection, path: str, **options: Any) -> Any:

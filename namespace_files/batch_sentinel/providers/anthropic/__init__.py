@@ -12,8 +12,8 @@ from ...text import one_line
 from ...times import DAY, epoch_seconds
 from ..base import COMMON_CHANNELS, Count, Page, Provider, Scope, Source
 from ..replies import checked_id, creation_time, page_by_last_id, segment, shaped
+from ..submission import on_demand
 from .lines import FORMAT
-from .submission import AnthropicSubmission
 
 if TYPE_CHECKING:
     from ...transport.connection import Bookmark, Connection
@@ -54,7 +54,7 @@ class Anthropic(Provider):
         "usable": "anthropic.message_batch.results_usable",
     }
     line_format = FORMAT
-    submission = AnthropicSubmission()
+    submission = on_demand(__name__, "AnthropicSubmission")
     readback_members = (
         "id type processing_status created_at expires_at ended_at cancel_initiated_at archived_at results_url "
         "request_counts.processing request_counts.succeeded request_counts.errored request_counts.canceled "

@@ -23,9 +23,8 @@ from ..replies import (
     shown_files,
     shown_metadata,
 )
-from ..submission import SubmissionApi
+from ..submission import SubmissionApi, on_demand
 from .lines import FORMAT
-from .submission import OpenAISubmission
 
 if TYPE_CHECKING:
     from ...transport.connection import Bookmark, Connection
@@ -73,7 +72,7 @@ class OpenAI(Provider):
     channels: ClassVar = {**NEUTRAL_CHANNELS, "batch_completed_events": Source.EVENTS}
     contracts: ClassVar = levels_of(name)
     line_format = FORMAT
-    submission: ClassVar[SubmissionApi | None] = OpenAISubmission()
+    submission: ClassVar[SubmissionApi | None] = on_demand(__name__, "OpenAISubmission")
     readback_members = (
         "id object endpoint model status errors input_file_id output_file_id error_file_id completion_window "
         "created_at in_progress_at expires_at finalizing_at completed_at failed_at expired_at cancelling_at "
