@@ -94,6 +94,8 @@ class Provider(ABC):
     may_omit_counts: ClassVar[bool] = False
     # Whether its counts are known to move while a batch runs, so that zero means that nothing has been done.
     counts_move: ClassVar[bool] = False
+    # The fewest seconds between two polls of a batch, where the vendor asks for slow polling.
+    shortest_poll: ClassVar[float] = 0
     # Whether its list can leave out the results that a batch holds inline.
     lists_in_brief: ClassVar[bool] = False
     # Whether a batch's input files can be downloaded.

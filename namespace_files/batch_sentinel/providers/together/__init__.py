@@ -54,6 +54,7 @@ class Together(Provider):
     )
     shows = frozenset({"endpoint", "model"})
     may_omit_counts = True
+    shortest_poll = 30
     headers_variable = "TOGETHER_CUSTOM_HEADERS"
 
     def api_url(self, given: str) -> str:
