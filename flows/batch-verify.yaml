@@ -262,6 +262,7 @@ outputs:
   - {id: reason, type: STRING, value: "{{ outputs.poll.vars.reason ?? 'flow_failed' }}"}
   - {id: message, type: STRING, value: "{{ outputs.poll.vars.message ?? outputs.page_broken_flow.outputs.message ?? 'The execution was stopped before it had an outcome. Execute the flow again with the same inputs to go on.' }}"}
   - {id: counts, type: JSON, value: "{{ (outputs.poll.vars.counts ?? {}) | toJson }}"}
+  - {id: estimated_cost, type: JSON, value: "{{ outputs.poll.vars.cost ?? '{}' }}"}
   - {id: decision, type: JSON, value: "{{ outputs.ask.onResume is defined ? {'go_on': render(vars.going_on) == 'true', 'reason': outputs.ask.onResume.reason ?? '', 'resumed': outputs.ask.resumed ?? {} } | toJson : '{}' }}"}
   - {id: dedup_key, type: STRING, required: false, value: "{{ outputs.poll.vars.dedup_key ?? null }}"}
   - {id: report, type: FILE, required: false, value: "{{ outputs.poll.outputFiles['report.md'] ?? null }}"}

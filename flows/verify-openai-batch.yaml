@@ -135,6 +135,7 @@ outputs:
   - {id: reason, type: STRING, value: "{{ outputs.verify.outputs.reason ?? 'flow_failed' }}"}
   - {id: message, type: STRING, value: "{{ outputs.verify.outputs.message ?? 'The flow has no outcome. See its log.' }}"}
   - {id: counts, type: JSON, value: "{{ (outputs.verify.outputs.counts ?? {}) | toJson }}"}
+  - {id: estimated_cost, type: JSON, value: "{{ (outputs.verify.outputs.estimated_cost ?? {}) | toJson }}"}
   - {id: decision, type: JSON, value: "{{ (outputs.verify.outputs.decision ?? {}) | toJson }}"}
   - {id: report, type: FILE, required: false, value: "{{ outputs.verify.outputs.report ?? null }}"}
   - {id: receipt, type: FILE, required: false, value: "{{ outputs.verify.outputs.receipt ?? null }}"}

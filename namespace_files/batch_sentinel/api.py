@@ -98,9 +98,10 @@ def verify(
     """Waits for the verdict, or with `once` polls once. A verdict is true only if it is VERIFIED."""
     secrets, clock = _secrets(secrets), clock or SystemClock()
     seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    settings = settings_file.load(_path(config), secrets)
     found = candidates(
         batch_id,
-        settings_file.load(_path(config), secrets).open_accounts(secrets, account),
+        settings.open_accounts(secrets, account),
         _catalog(config),
         account_named=account is not None,
         contract=None if contract is None else str(contract),
@@ -114,6 +115,7 @@ def verify(
         out=_path(out),
         progress=progress or no_progress,
         retry_seconds=0 if once else _DOWNLOAD_RETRY_SECONDS,
+        prices=settings.prices,
     )
     found, collector = _with_what_was_submitted(where_events_arrive(found, receiving=False), collector)
     # Check the paths now, rather than after a day of waiting.
@@ -152,7 +154,8 @@ def collect(
     """Downloads and reconciles a batch that has ended, in any way. Raises ProviderError if it cannot be read."""
     batch_id, secrets, clock = read_batch_id(batch_id), _secrets(secrets), clock or SystemClock()
     tolerance = Tolerance.from_inputs(with_tolerance(inputs, max_unusable_pct, accept))
-    accounts = settings_file.load(_path(config), secrets).open_accounts(secrets, account)
+    settings = settings_file.load(_path(config), secrets)
+    accounts = settings.open_accounts(secrets, account)
     accounts = accounts if account else possible_owners(batch_id, accounts)
     require_a_key(accounts)
     owner, readback = find(batch_id, accounts, clock, _path(requests))
@@ -169,6 +172,7 @@ def collect(
         out=Path(out),
         progress=progress or no_progress,
         retry_seconds=_DOWNLOAD_RETRY_SECONDS,
+        prices=settings.prices,
     )
     with owner.connect(clock) as connection:
         summary = collector.collect(owner.provider, connection, batch, tolerance.accept)

@@ -44,8 +44,8 @@ def test_reconcile_neither_retries_nor_tolerates_what_a_cut_file_lacks(run, cut_
 @pytest.mark.parametrize(
     ("batch", "message"),
     [
-        ("batch_expired", "It expired. 500 of 800 requests usable, 300 expired."),
-        ("batch_cancelled", "It was cancelled. 50 of 200 requests usable, 150 cancelled."),
+        ("batch_expired", "It expired. 500 of 800 requests usable, 300 expired. Estimated cost: $0.0001."),
+        ("batch_cancelled", "It was cancelled. 50 of 200 requests usable, 150 cancelled. Estimated cost: $0.00063."),
     ],
 )
 def test_a_batch_that_stopped_early_has_its_numbers_once_and_advice_about_the_rest(run, batch, message):
@@ -162,6 +162,7 @@ def test_a_verdict_is_a_few_short_lines(live_world, command):
     assert command("verify", batch.id).out.splitlines()[1:-1] == [
         "  230 of 250 requests usable, 20 errored: 8% unusable (limit 0%).",
         "  All 20: overloaded_error: Overloaded.",
+        "  Estimated cost: $0.008.",
         "  Next: 20 requests can be retried.",
         "  To get retry.jsonl, run this with --requests FILE.",
         "  It would pass with --max-unusable-pct 8.",

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,10 @@ from typing import Any
 import click
 
 from ..advice import command_line
+from ..clock import SystemClock
 from ..errors import Failure, ProviderError, UnreadableResults, UsageError
+from ..prices.cost import describe_cost
+from ..prices.rates import Price, Pricing
 from ..providers import PROVIDERS
 from ..results import reconciliation
 from ..results.jsonl import Progress, no_progress, while_reconciling
@@ -76,17 +79,34 @@ def reconcile(
     tolerance, files = Tolerance.from_inputs(options.read_pairs(inputs)), [*results, *more_results]
     if len({path.resolve() for path in (requests, *files)}) <= len(files):
         raise UsageError("One file is given twice. Give the request file and each result file once.")
-    formats = [each.line_format for name, each in PROVIDERS.items() if provider in (None, name)]
+    providers = [each for name, each in PROVIDERS.items() if provider in (None, name)]
+    formats, prices = [each.line_format for each in providers], _own_prices(config)
     try:
         line_format = formats[0] if provider else reconciliation.recognise(formats, requests, files)
+        billings = [each.billing for each in providers if each.line_format.read_result is line_format.read_result]
+        pricing = Pricing(billings, SystemClock().now(), prices=prices)
         with progress_bars() as progress:
             advance = while_reconciling(progress, [requests, *files])
             summary = reconciliation.reconcile(
-                line_format, files, requests=requests, out=out, accept=tolerance.accept, progress=advance
+                line_format,
+                files,
+                requests=requests,
+                out=out,
+                accept=tolerance.accept,
+                progress=advance,
+                pricing=pricing,
             )
     except UnreadableResults as error:
         raise ProviderError(Failure.UNREADABLE, str(error)) from error
     return show_collection(tolerance.applied_to(summary), tolerance, out, None, as_json=as_json, explain=explain)
+
+
+def _own_prices(config: Path | None) -> Mapping[str, Price]:
+    if not (config or any(Path().glob("batch-sentinel.y*ml"))):
+        return {}
+    from .. import settings  # It loads the HTTP libraries.
+
+    return settings.load(config, os.environ).prices
 
 
 @contextmanager
@@ -176,5 +196,6 @@ def _details(collection: Collection, out: Path) -> Iterator[str]:
     if collection.unchecked_schemas:
         yield f"  The schemas of {counted(collection.unchecked_schemas, 'request')} could not be checked."
     yield f"  Tokens: {_tokens(collection.tokens)}"
+    yield f"  {describe_cost(collection.cost)}"
     for name, size in collection.files.items():
         yield f"  {out / name}: {counted(size.lines, 'line')}"

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from importlib import metadata
 
+import msgspec
+
 from .. import documents, shipped
 from ..errors import UsageError
+from ..prices import price_list
 from ..providers import PROVIDERS
 from ..settings import Settings
 from ..settings.worker import Worker
@@ -122,6 +125,8 @@ def _code() -> Iterator[tuple[str, bytes]]:
     for path in shipped.PACKAGE.rglob("*.py"):
         if (relative := path.relative_to(shipped.PACKAGE)).parts[0] not in _NOT_FOR_WORKERS:
             yield f"batch_sentinel/{relative.as_posix()}", path.read_bytes()
+    prices = price_list.load().of_sellers(provider.billing.seller for provider in PROVIDERS.values())
+    yield f"batch_sentinel/{price_list.SHIPPED.relative_to(shipped.PACKAGE).as_posix()}", msgspec.json.encode(prices)
     for path in (*shipped.CONTRACTS.glob("*.yaml"), *shipped.CONTRACTS.glob("parts/*.yaml")):
         yield f"batch_sentinel/shipped/contracts/{path.relative_to(shipped.CONTRACTS).as_posix()}", path.read_bytes()
 

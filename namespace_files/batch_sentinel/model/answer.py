@@ -38,6 +38,10 @@ class Flaw(Struct, frozen=True, gc=False):
 Judged: TypeAlias = Flaw | bool | None
 
 
+# Among a usage's extra counts: the provider's own figure for the request's price.
+BILLED, BILLED_PER_USD = "billed", 10**10
+
+
 class Usage(Struct, gc=False):
     """Tokens. `input` includes both cache counts, and `output` includes `reasoning`."""
 
@@ -46,6 +50,12 @@ class Usage(Struct, gc=False):
     cache_write: int = 0
     output: int = 0
     reasoning: int = 0
+    # Counts that may have a rate of their own, by its name: `cache_write_1h`, `searches`, `input_audio` and the like.
+    extra: dict[str, int] | None = None
+
+    def note(self, name: str, count: Any) -> None:
+        if count and (count := as_count(count)):
+            self.extra = (extra := self.extra or {}) | {name: extra.get(name, 0) + count}
 
 
 def usage_of(input_tokens: Any, output_tokens: Any) -> Usage:
@@ -66,6 +76,7 @@ class Answer(Struct, gc=False):
     model_dimension: tuple[str, int] | None = None  # set for vectors whose request gave no dimension
     repaired: bytes | None = None  # to be written in place of a line that is not valid JSON
     damaged: bool = False  # the line is not a JSON object, so it can only be kept as text
+    model: Any = None  # as the line names it
 
 
 def answered(request_id: str | None, judged: Judged, usage: Usage | None) -> Answer:

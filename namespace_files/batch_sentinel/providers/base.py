@@ -56,6 +56,16 @@ class Scope(NamedTuple):
     variable: str | None = None
 
 
+class Billing(NamedTuple):
+    """How a batch's prices follow from list prices, for the models whose batch prices genai-prices lacks."""
+
+    seller: str = ""  # The provider's id in that library.
+    discount_pct: int = 50
+    discounted_models: str = ""  # A pattern, if only some have the discount.
+    discounts_cache: bool = True  # If not, cached tokens cost as much as other input.
+    by_batch_model: bool = False  # The batch's name for the model says more about the price than an answer's.
+
+
 class Parts(NamedTuple):
     """The files that one name in a batch stands for."""
 
@@ -81,6 +91,7 @@ class Provider(ABC):
     id_prefixes: ClassVar[tuple[str, ...]] = ("",)
     channels: ClassVar[Mapping[str, Source]] = NEUTRAL_CHANNELS
     contracts: ClassVar[Mapping[str, str]]
+    billing: ClassVar[Billing] = Billing()
     # How to check and submit request files, if we can.
     submission: ClassVar[SubmissionApi | None] = None
     # The flow that verifies its batches with a field for each thing that was submitted, if it has one.

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -17,6 +17,7 @@ from ..model.answer import Flaw, Outcome
 from ..model.batch import Batch, State
 from ..model.failures import failure
 from ..model.lines import LineFormat
+from ..prices.rates import Price, Pricing
 from ..providers.base import MAX_ERRORS, Parts, Provider
 from ..times import iso
 from ..transport.connection import Connection
@@ -47,6 +48,7 @@ class Collector:
     out: Path | None = None
     retry_seconds: float = 0  # How long to retry a download after a transient failure.
     progress: Progress = no_progress
+    prices: Mapping[str, Price] = field(default_factory=dict)  # From the settings.
     _parsed: dict[tuple[object, Path], Requests] = field(default_factory=dict, repr=False, compare=False)
 
     def count_requests(self, provider: Provider) -> int | None:
@@ -98,6 +100,7 @@ class Collector:
                 progress=while_reconciling(self.progress, results),
                 masked=connection.masked,
                 counts_expected=not provider.may_omit_counts,
+                pricing=Pricing([provider.billing], batch.created_at, batch.model, self.prices),
             )
             try:
                 # If no result repeats a request that is known to be the batch's, they can only be counted.

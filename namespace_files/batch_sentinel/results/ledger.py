@@ -2,20 +2,20 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
-from operator import add
 
 from msgspec import Struct
 from msgspec.json import encode
-from msgspec.structs import astuple
 
 from ..model.answer import Answer, Flaw, Outcome
 from ..model.decoding import UNDECODABLE
 from ..model.flaws import UNKNOWN_SHAPE
 from ..model.lines import LineFormat
 from ..model.vectors import WRONG_DIMENSION
+from ..prices.rates import Pricing
 from .echoes import Echoes
+from .meter import Meter
 from .requests import Requests
-from .summary import MAX_EXAMPLES, UNKNOWN_ID, UNREADABLE, ErrorCounter, Tokens
+from .summary import MAX_EXAMPLES, UNKNOWN_ID, UNREADABLE, ErrorCounter
 
 # With this many structured answers, it is no accident if all of them are blank.
 _MIN_ANSWERS_FOR_ALL_BLANK = 20
@@ -39,14 +39,19 @@ class WholeBatchFacts(Struct, frozen=True):
 
 class Ledger:
     def __init__(
-        self, line_format: LineFormat, requests: Requests | None, accept: Collection[Outcome], known: WholeBatchFacts
+        self,
+        line_format: LineFormat,
+        requests: Requests | None,
+        accept: Collection[Outcome],
+        known: WholeBatchFacts,
+        pricing: Pricing,
     ) -> None:
         self.counts: Counter[str] = Counter({Outcome.DUPLICATE: len(known.duplicates)})
         self.examples: defaultdict[str, list[str]] = defaultdict(list)
         self.errors = ErrorCounter()
         self.retry = set(known.duplicates)  # until one of their lines says otherwise
         self.succeeded_lines = 0
-        self.tokens = Tokens(0, 0)
+        self.meter = Meter(pricing)
         self.held_back = 0
         self.broken: bytes | None = None  # the latest line that was not a JSON object
         # An unmatched line may be the answer, or the permanent error, of a request that seems to have no line.
@@ -72,7 +77,9 @@ class Ledger:
         usable, rejected = [], []
         read_result, expectations, claim = self._format.read_result, self._expectations, self._claim
         echoes = self._echoes
-        plain = succeeded = sent = received = cached = cache_write = reasoning = 0
+        plain: list[Answer] = []
+        others: defaultdict[str, list[Answer]] = defaultdict(list)
+        succeeded = 0
         for line in map(self._with_id, lines) if self._known.id_member else lines:
             try:
                 answer = read_result(line, expectations)
@@ -85,26 +92,23 @@ class Ledger:
             if echoes:
                 answer, line = echoes.joined(answer, line)
             succeeded += answer.succeeded
-            if usage := answer.usage:
-                sent += usage.input
-                received += usage.output
-                cached += usage.cached
-                cache_write += usage.cache_write
-                reasoning += usage.reasoning
             if answer.all_blank is not None:
                 self._note_structured(answer)
             # Nearly every line takes the first branch, which `_enter` would only do more slowly.
             if answer.flaw is None and answer.model_dimension is None and answer.id and claim(answer.id):
-                plain += 1
+                plain.append(answer)
                 usable.append(line)
             elif remarks := self._enter(answer):
+                others[remarks["outcome"]].append(answer)
                 rejected.append(_with_members(line, remarks))
             else:
+                others[answer.flaw.outcome if answer.flaw else Outcome.USABLE].append(answer)
                 usable.append(line)
-        self.counts[Outcome.USABLE] += plain
-        self._joined |= plain > 0
+        self.counts[Outcome.USABLE] += len(plain)
+        self._joined |= bool(plain)
         self.succeeded_lines += succeeded
-        self.tokens = Tokens(*map(add, astuple(self.tokens), (sent, received, cached, cache_write, reasoning)))
+        for outcome, answers in ((Outcome.USABLE, plain), *others.items()):
+            self.meter.add(outcome, answers)
         return usable, rejected
 
     @property
@@ -182,7 +186,7 @@ class Ledger:
             return {"outcome": UNKNOWN_ID}
         self._unmatched_answers |= foreign
         self._joined |= not foreign
-        flaw = answer.flaw or self._unusual_dimension(answer)
+        flaw = answer.flaw = answer.flaw or self._unusual_dimension(answer)
         wanted = flaw is None or (flaw.outcome in self._accept and not answer.damaged)
         retryable = flaw is not None and flaw.retryable and not wanted
         if not self._claim(request_id):

@@ -13,6 +13,7 @@ from ..files import scratch_folder
 from ..model.answer import ACCEPTABLE, Flaw, Outcome
 from ..model.decoding import ANY_JSON, UNDECODABLE, decode
 from ..model.lines import LineFormat
+from ..prices.rates import Pricing
 from ..text import counted, one_line
 from .folder import Output, check_output_folder, publish, writing_to
 from .jsonl import BackgroundDigest, read_blocks, read_lines
@@ -111,6 +112,7 @@ class _Job(msgspec.Struct, frozen=True):
     rejected_inputs: Mapping[int | None, Flaw] = {}  # By the provider. The key is the line number, if that is known.
     masked: Callable[[bytes], bytes] = bytes  # Removes the account's key from the summary.
     counts_expected: bool = False
+    pricing: Pricing = Pricing()
 
     def run(self, folder: Path | None, progress: Callable[[int], None]) -> Summary:
         known = WholeBatchFacts()
@@ -135,7 +137,7 @@ class _Job(msgspec.Struct, frozen=True):
         return msgspec.json.decode(self.masked(msgspec.json.encode(summary)), type=Summary)
 
     def _sort_lines(self, folder: Path | None, facts: WholeBatchFacts, progress: Callable[[int], None]) -> _Pass:
-        ledger = Ledger(self.line_format, self.requests, self.accept, facts)
+        ledger = Ledger(self.line_format, self.requests, self.accept, facts, self.pricing)
         with Output(folder, USABLE_FILE) as usable, Output(folder, REJECTED_FILE) as rejected:
             read = [_sort_file(path, ledger, usable, rejected, progress) for path in self.results]
             damage = next((sentence for _, sentence in read if sentence), None)
@@ -190,6 +192,7 @@ class _Job(msgspec.Struct, frozen=True):
         unchecked = sum(not each.checkable for each in self.requests.expectations.values()) if self.requests else 0
         unlisted = 0 if self.requests else unnamed
         held_back = ledger.held_back + (unlisted if found.doubt else 0)
+        unread = held_back if self.succeeded is None else max(self.succeeded - ledger.answers, 0)
         return Summary(
             batch_id=self.batch_id,
             source=self.source,
@@ -212,7 +215,8 @@ class _Job(msgspec.Struct, frozen=True):
             examples={
                 name: [one_line(each, 100) for each in ids] for name in counts if (ids := ledger.examples.get(name))
             },
-            tokens=ledger.tokens,
+            tokens=ledger.meter.tokens,
+            cost=ledger.meter.cost(self.accept, unread),
             files=found.files,
             digests=found.digests,
         )

@@ -10,6 +10,7 @@ from msgspec import Struct
 from ..model.answer import Flaw
 from ..model.failures import RequestError
 from ..model.redaction import screened
+from ..prices.cost import Cost
 
 USABLE_FILE = "usable.jsonl"
 REJECTED_FILE = "rejected.jsonl"
@@ -119,5 +120,6 @@ class Summary(Struct, frozen=True, kw_only=True):
     errors: list[ErrorTally]
     examples: dict[str, list[str]]
     tokens: Tokens
+    cost: Cost | None = None  # not in summaries from before costs were estimated
     files: dict[str, FileSize]
     digests: list[str]  # of the result files, in the order given

@@ -11,6 +11,7 @@ from ..errors import UsageError
 from ..inputs import InputType, read_input
 from ..model.answer import Outcome
 from ..model.batch import BLANK_BATCH
+from ..prices.cost import Cost
 from ..providers import PROVIDERS
 from ..providers.base import Source
 from ..results.summary import UNKNOWN_ID, UNREADABLE, ErrorTally, Summary, Tokens
@@ -168,6 +169,7 @@ _MEMBERS = {
         *Shares.__struct_fields__,
         *(f"{member}.{name}" for member in ("counts", "examples") for name in (*Outcome, UNKNOWN_ID, UNREADABLE)),
         *(f"tokens.{name}" for name in Tokens.__struct_fields__),
+        *(f"cost.{name}" for name in Cost.__struct_fields__),
     ],
     Source.JOB: list(JobFacts.__struct_fields__),
     Source.EVENTS: ["events", "count", "earliest", "latest", "types", "duplicates_dropped"],

@@ -10,6 +10,7 @@ import msgspec
 from .. import documents
 from ..documents import Problems
 from ..errors import UsageError
+from ..prices.rates import Price
 from ..providers import PROVIDERS
 from ..providers.account import Account
 from ..text import choose_from, one_line
@@ -44,6 +45,7 @@ class Settings(Section, frozen=True):
     remind_every_hours: Hours = 12
     stall_hours: Hours = Thresholds().stall_hours
     pipelines: dict[str, Pipeline] = {}
+    prices: dict[str, Price] = {}
     worker: Worker = Worker()
     kestra: KestraLogin | None = None
 

@@ -41,7 +41,7 @@ def _without_links(text: str) -> str:
     return text.replace("](", "] (")
 
 
-def counter(name: str, value: int) -> None:
+def counter(name: str, value: float) -> None:
     _print(metrics=[{"name": name, "type": "counter", "value": value, "tags": {}}])
 
 

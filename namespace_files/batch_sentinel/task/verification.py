@@ -23,6 +23,7 @@ from ..verification.evidence import Observation, Problem
 from ..verification.verdict import Verdict
 from ..verification.watch import JudgedPoll, next_poll, require_reads_results, with_request_file
 from . import forms, naps
+from .costs import count_cost
 from .ending import notification, report
 from .job import INVALID_CALL, Job
 from .protocol import Outputs, as_json, counter, log, timer
@@ -67,7 +68,7 @@ def poll(job: Job) -> Outputs:
     at_hand = bool(first_with_file or (file.fetch and _REQUESTS.stat().st_size))
     collector = Collector(requests=_REQUESTS if at_hand else None, retry_seconds=_DOWNLOAD_RETRY_SECONDS)
     try:
-        found = _candidates(job)
+        found, collector = _candidates(job), replace(collector, prices=job.settings.prices)
         if at_hand and job.input("requests") and file.sizes is None:
             file = _FileState(_sizes(found, collector))
         found = [_with_known(job, each, (file.sizes or {}).get(each.account.name)) for each in found]
@@ -192,6 +193,8 @@ def _concluded(job: Job, last: JudgedPoll) -> Outputs:
     for outcome, count in (verdict.counts or {}).items():
         if count:
             counter(f"requests.{outcome}", count)
+    cost = verdict.results.cost if verdict.results else None
+    count_cost(cost)
     submitted = _submitted(job, last.candidate)
     nothing_left = verdict.verified and verdict.results and not verdict.results.retry
     ending = {
@@ -200,6 +203,7 @@ def _concluded(job: Job, last: JudgedPoll) -> Outputs:
         "reason": verdict.reason,
         "message": " ".join(filter(None, (verdict.message, verdict.next_step))),
         "counts": verdict.counts,
+        "cost": as_json(cost or {}),
         "contract": f"{verdict.contract.id}@{verdict.contract.hash}",
         "redone": (submitted.replaces or "") if submitted and nothing_left else "",
     }

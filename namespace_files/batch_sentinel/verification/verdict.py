@@ -10,6 +10,7 @@ from ..errors import Failure
 from ..model.batch import Batch, State
 from ..model.failures import CANCELLED, EXPIRED, RETRY_UNCHANGED
 from ..notify.message import Item, Message
+from ..prices.cost import describe_cost
 from ..providers.base import Source
 from ..results import tolerance
 from ..results.summary import UNKNOWN_ID, ErrorTally, Summary
@@ -243,6 +244,7 @@ def _about_results(intent: Intent, poll: Poll, decision: Decision) -> Iterator[s
     elif error := _main_error(summary):
         every = f"All {error.count:,}" if error.count > 1 else "Error"
         yield f"{every if error.count == summary.unusable else f'Most common error ({error.count:,})'}: {error}."
+    yield describe_cost(summary.cost)
 
 
 def _main_error(summary: Summary) -> ErrorTally | None:

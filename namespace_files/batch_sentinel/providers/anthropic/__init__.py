@@ -10,7 +10,7 @@ import msgspec
 from ...model.batch import ENDED, Batch, State
 from ...text import one_line
 from ...times import DAY, epoch_seconds
-from ..base import COMMON_CHANNELS, Count, Page, Provider, Scope, Source
+from ..base import COMMON_CHANNELS, Billing, Count, Page, Provider, Scope, Source
 from ..replies import checked_id, creation_time, page_by_last_id, segment, shaped
 from ..submission import on_demand
 from .lines import FORMAT
@@ -48,6 +48,7 @@ class Anthropic(Provider):
     base_url = "https://api.anthropic.com"
     id_prefixes = ("msgbatch_",)
     channels: ClassVar = {"message_batch_readback": Source.READBACK, **COMMON_CHANNELS}
+    billing = Billing("anthropic")
     contracts: ClassVar = {
         "stopped": "anthropic.message_batch.ended",
         "succeeded": "anthropic.message_batch.all_succeeded",

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from msgspec import Raw, Struct, convert
-from msgspec.json import Decoder
+from msgspec import Raw, Struct
+from msgspec.json import Decoder, encode
 from msgspec.structs import replace
 
 from ...model.answer import Answer, Flaw, Judged, Usage, answered, usage_of
@@ -79,12 +79,15 @@ class _Usage(Struct, gc=False):
     output_tokens: Any = 0
     output_tokens_details: Any = None
     iterations: Any = None
+    cache_creation: Raw = ABSENT
+    server_tool_use: Any = None
 
 
 class _Message(Struct, gc=False):
     content: list[_Block] | None = None
     stop_reason: str | None = None
     usage: _Usage | NonObject = None
+    model: Any = None
 
 
 class _Result(Struct, gc=False):
@@ -102,6 +105,7 @@ _decode_request = Decoder(_Request).decode
 _decode_result = Decoder(_Line).decode
 _decode_parameters = Decoder(_Parameters).decode
 _decode_message = Decoder(_Message).decode
+_decode_usage = Decoder(_Usage).decode
 
 
 def _owns(line: Mapping[str, Any]) -> bool:
@@ -164,7 +168,9 @@ def read_message(request_id: str | None, message: Raw, expected: Expectation) ->
 def _answer(request_id: str | None, message: _Message, expected: Expectation) -> Answer:
     judged = _judge(message, expected)
     usage = _usage(message.usage) if type(message.usage) is _Usage else None
-    return Answer(request_id, None, True, usage) if judged is None else answered(request_id, judged, usage)
+    answer = Answer(request_id, None, True, usage) if judged is None else answered(request_id, judged, usage)
+    answer.model = message.model
+    return answer
 
 
 def _usage(stated: _Usage) -> Usage:
@@ -173,6 +179,10 @@ def _usage(stated: _Usage) -> Usage:
         usage.cached = as_count(stated.cache_read_input_tokens)
         usage.cache_write = as_count(stated.cache_creation_input_tokens)
         usage.input += usage.cached + usage.cache_write
+        if usage.cache_write:
+            usage.note("cache_write_1h", member(parameter(stated.cache_creation), "ephemeral_1h_input_tokens"))
+    if stated.server_tool_use:
+        usage.note("searches", member(stated.server_tool_use, "web_search_requests"))
     if stated.output_tokens_details:
         usage.reasoning = as_count(member(stated.output_tokens_details, "thinking_tokens"))
     if stated.iterations:
@@ -183,11 +193,13 @@ def _usage(stated: _Usage) -> Usage:
 def _add_iterations(usage: Usage, iterations: list[Any]) -> None:
     for iteration in iterations:
         if member(iteration, "type") in _COUNTED_SEPARATELY:
-            more = _usage(convert(iteration, _Usage))
+            more = _usage(_decode_usage(encode(iteration)))
             usage.input += more.input
             usage.cached += more.cached
             usage.cache_write += more.cache_write
             usage.output += more.output
+            for name, count in (more.extra or {}).items():
+                usage.note(name, count)
 
 
 def _judge(message: _Message, expected: Expectation) -> Judged:

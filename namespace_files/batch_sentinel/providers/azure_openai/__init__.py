@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ...model.batch import Batch
 from ...times import DAY
-from ..base import NEUTRAL_CHANNELS, Page, SignIn, levels_of
+from ..base import NEUTRAL_CHANNELS, Billing, Page, SignIn, levels_of
 from ..openai import OpenAI
 from ..replies import page_by_last_id
 
@@ -24,6 +24,7 @@ class AzureOpenAI(OpenAI):
     base_url = ""
     counts_move = False
     channels: ClassVar = NEUTRAL_CHANNELS
+    billing = Billing("azure")
     contracts: ClassVar = levels_of(name)
     line_format = replace(OpenAI.line_format, name=name)
     submission = None

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from ...model.batch import Batch
 from ...model.decoding import member
 from ...model.failures import ErrorReport, read_error
-from ..base import Page, Parts, SignIn, levels_of
+from ..base import Billing, Page, Parts, SignIn, levels_of
 from ..cloud import CloudProvider
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ class Bedrock(CloudProvider):
     name = "bedrock"
     title = "Amazon Bedrock"
     id_member = "jobArn"
+    billing = Billing("aws", by_batch_model=True)
     contracts: ClassVar = levels_of(name)
     readback_members = (
         "jobArn jobName modelId clientRequestToken roleArn status message submitTime lastModifiedTime endTime "

@@ -11,7 +11,7 @@ from ...model.batch import ENDED, Batch, State
 from ...model.decoding import member
 from ...text import one_line
 from ...times import HOUR, epoch_seconds
-from ..base import Count, Page, Provider, levels_of
+from ..base import Billing, Count, Page, Provider, levels_of
 from ..replies import (
     as_lines,
     batch_errors,
@@ -96,6 +96,7 @@ class Gemini(Provider):
     base_url = "https://generativelanguage.googleapis.com"
     id_member = "name"
     resource_prefix = "batches/"
+    billing = Billing("google")
     contracts: ClassVar = levels_of(name)
     readback_members = (
         "name done response error metadata.state metadata.createTime metadata.updateTime metadata.endTime "

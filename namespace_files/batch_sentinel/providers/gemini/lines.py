@@ -95,6 +95,7 @@ _BOOKKEEPING = (
 )
 _BOUNDS = [f"{end}{what}" for end in ("min", "max") for what in ("Items", "Length", "Properties", "imum")]
 _CONTENT, _VECTOR = "content", "vector"
+_MEDIA = ("AUDIO", "IMAGE", "VIDEO")
 _ANY_TYPE = "application/octet-stream"
 _SNAKE = re.compile("(?<=[a-z])_([a-z])")
 _PLACEHOLDER_KEY = re.compile(r"inline-\d+")  # the key that we give an inline result that has none
@@ -159,6 +160,9 @@ class _Usage(Struct, gc=False, rename="camel"):
     cached_content_token_count: Any = 0
     candidates_token_count: Any = 0
     thoughts_token_count: Any = 0
+    prompt_tokens_details: Any = None
+    cache_tokens_details: Any = None
+    candidates_tokens_details: Any = None
 
 
 class _Embedding(Struct, gc=False):
@@ -171,6 +175,7 @@ class _Response(Struct, gc=False, rename="camel"):
     usage_metadata: _Usage | NonObject = None
     embedding: _Embedding | None = None
     token_count: Any = 0
+    model_version: Any = None
     truncated: Any = None  # an embedding's input, as Vertex AI reports it
 
 
@@ -337,7 +342,9 @@ def read_response(key: str | None, text: Raw, expected: Expectation, error: Flaw
 
 
 def _without_content(key: str | None, response: _Response, members: Any) -> Answer:
-    return answered(key, blank_or_unknown(members, _BOOKKEEPING), _usage(response))
+    answer = answered(key, blank_or_unknown(members, _BOOKKEEPING), _usage(response))
+    answer.model = response.model_version
+    return answer
 
 
 def _answer(key: str | None, response: _Response, expected: Expectation, error: Flaw | None) -> Answer | None:
@@ -358,19 +365,38 @@ def _answer(key: str | None, response: _Response, expected: Expectation, error: 
         answer = answered(key, REFUSED, usage)
     else:
         return None
-    return Answer(key, error if answer.flaw is EMPTY else partly_usable(error), usage=usage) if error else answer
+    if error:
+        answer = Answer(key, error if answer.flaw is EMPTY else partly_usable(error), usage=usage)
+    answer.model = response.model_version
+    return answer
 
 
 def _usage(response: _Response) -> Usage:
     stated = response.usage_metadata if isinstance(response.usage_metadata, _Usage) else _Usage()
     reasoning = as_count(stated.thoughts_token_count)
-    return Usage(
+    usage = Usage(
         input=as_count(stated.prompt_token_count or response.token_count)
         + as_count(stated.tool_use_prompt_token_count),
         cached=as_count(stated.cached_content_token_count),
         output=as_count(stated.candidates_token_count) + reasoning,
         reasoning=reasoning,
     )
+    if stated.prompt_tokens_details and (sent := _by_medium(stated.prompt_tokens_details)):
+        cached = _by_medium(stated.cache_tokens_details)
+        for medium, count in sent.items():
+            usage.note(f"input_{medium}", count - cached.get(medium, 0))
+    if stated.candidates_tokens_details:
+        for medium, count in _by_medium(stated.candidates_tokens_details).items():
+            usage.note(f"output_{medium}", count)
+    return usage
+
+
+def _by_medium(details: Any) -> dict[str, int]:
+    return {
+        each["modality"].lower(): as_count(each.get("tokenCount"))
+        for each in listed(details)
+        if isinstance(each, dict) and each.get("modality") in _MEDIA
+    }
 
 
 def _judge_candidate(candidate: _Candidate, expected: Expectation) -> Judged:

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ...model.batch import Batch, State
-from ..base import NEUTRAL_CHANNELS, Page, levels_of, with_path_of
+from ..base import NEUTRAL_CHANNELS, Billing, Page, levels_of, with_path_of
 from ..openai import OpenAI
 from ..replies import shaped
 
@@ -30,6 +30,7 @@ class Groq(OpenAI):
     title = "Groq"
     base_url = "https://api.groq.com/openai/v1"
     channels: ClassVar = NEUTRAL_CHANNELS
+    billing = Billing("groq", discounts_cache=False)
     contracts: ClassVar = levels_of(name)
     line_format = replace(OpenAI.line_format, name=name)
     submission = None

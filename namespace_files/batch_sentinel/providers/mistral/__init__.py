@@ -10,7 +10,7 @@ import msgspec
 from ...model.batch import ENDED, Batch, State
 from ...text import one_line
 from ...times import DAY, epoch_seconds
-from ..base import MAX_ERRORS, Count, Page, Provider, levels_of
+from ..base import MAX_ERRORS, Billing, Count, Page, Provider, levels_of
 from ..openai.lines import FORMAT
 from ..replies import (
     as_lines,
@@ -68,6 +68,7 @@ class Mistral(Provider):
     title = "Mistral"
     base_url = "https://api.mistral.ai"
     counts_move = True
+    billing = Billing("mistral")
     contracts: ClassVar = levels_of(name)
     line_format = msgspec.structs.replace(FORMAT, name=name)
     readback_members = (

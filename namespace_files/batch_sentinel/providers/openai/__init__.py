@@ -10,7 +10,7 @@ import msgspec
 from ...model.batch import ENDED, Batch, State, canonical_endpoint
 from ...text import one_line
 from ...times import duration_seconds, epoch_seconds
-from ..base import MAX_ERRORS, NEUTRAL_CHANNELS, Count, Page, Provider, Scope, Source, levels_of
+from ..base import MAX_ERRORS, NEUTRAL_CHANNELS, Billing, Count, Page, Provider, Scope, Source, levels_of
 from ..replies import (
     batch_errors,
     checked_id,
@@ -70,6 +70,7 @@ class OpenAI(Provider):
     base_url = "https://api.openai.com/v1"
     id_prefixes = ("batch_",)
     channels: ClassVar = {**NEUTRAL_CHANNELS, "batch_completed_events": Source.EVENTS}
+    billing = Billing("openai")
     contracts: ClassVar = levels_of(name)
     line_format = FORMAT
     submission: ClassVar[SubmissionApi | None] = on_demand(__name__, "OpenAISubmission")

@@ -1,12 +1,13 @@
 """The reply bodies of OpenAI's endpoints, which other providers copy. Only the members that are judged are read."""
 
+import re
 from enum import StrEnum
 from typing import Any
 
 from msgspec import Raw, Struct, field
 from msgspec.structs import replace
 
-from ...model.answer import Answer, Flaw, Judged, Usage, answered, usage_of
+from ...model.answer import BILLED, Answer, Flaw, Judged, Usage, answered, usage_of
 from ...model.decoding import ABSENT, NonObject, as_count, listed, member, parameter
 from ...model.failures import failure, failure_of
 from ...model.flaws import (
@@ -67,6 +68,7 @@ _BUILT_IN_CALLS: dict[str | None, tuple[str, ...]] = {
 }
 # These have no useful output and no side effects, so a reply with only these is blank.
 _IDLE_STEPS = ("reasoning", "web_search_call", "file_search_call", "code_interpreter_call", "mcp_list_tools")
+_TICKS = re.compile("[1-9][0-9]{0,14}")
 _MESSAGES = ("message", "message.output")
 _MEDIA_PARTS = ("image_url", "document_url", "tool_file")
 
@@ -177,6 +179,8 @@ class _Details(Struct, gc=False):
     cached_tokens: Any = 0
     cache_write_tokens: Any = 0
     reasoning_tokens: Any = 0
+    audio_tokens: Any = 0
+    image_tokens: Any = 0
 
 
 class _Usage(Struct, gc=False):
@@ -190,6 +194,7 @@ class _Usage(Struct, gc=False):
     input_tokens_details: _Details | NonObject = None
     output_tokens_details: _Details | NonObject = None
     connector_tokens: Any = 0  # Mistral
+    cost_in_usd_ticks: Any = 0  # xAI
     camel_prompt: Any = field(default=0, name="promptTokens")  # Gemini
     camel_completion: Any = field(default=0, name="completionTokens")
 
@@ -240,6 +245,7 @@ def read_body(request_id: str | None, body: Body, expected: Expectation, *, reas
         answer = _read_embeddings(request_id, body, expected, usage)
     else:
         answer = answered(request_id, _judge_other(kind, body, expected), usage)
+    answer.model = body.model
     if body.error and (flaw := failure_of(body.error)):
         note_error(answer, body, flaw)
     return answer
@@ -259,13 +265,23 @@ def _usage(stated: _Usage, reasoning_apart: bool) -> Usage:
     if stated.connector_tokens:
         usage.input += as_count(stated.connector_tokens)
     details = stated.prompt_tokens_details or stated.input_tokens_details
-    if type(details) is _Details and (details.cached_tokens or details.cache_write_tokens):
-        usage.cached, usage.cache_write = as_count(details.cached_tokens), as_count(details.cache_write_tokens)
+    if type(details) is _Details:
+        if details.cached_tokens or details.cache_write_tokens:
+            usage.cached, usage.cache_write = as_count(details.cached_tokens), as_count(details.cache_write_tokens)
+        if details.audio_tokens or details.image_tokens:
+            usage.note("input_audio", details.audio_tokens)
+            usage.note("input_image", details.image_tokens)
     details = stated.completion_tokens_details or stated.output_tokens_details
-    if type(details) is _Details and details.reasoning_tokens:
-        usage.reasoning, total = as_count(details.reasoning_tokens), as_count(stated.total_tokens)
-        if total == usage.input + usage.output + usage.reasoning if total else reasoning_apart:
-            usage.output += usage.reasoning
+    if type(details) is _Details:
+        if details.reasoning_tokens:
+            usage.reasoning, total = as_count(details.reasoning_tokens), as_count(stated.total_tokens)
+            if total == usage.input + usage.output + usage.reasoning if total else reasoning_apart:
+                usage.output += usage.reasoning
+        if details.audio_tokens or details.image_tokens:
+            usage.note("output_audio", details.audio_tokens)
+            usage.note("output_image", details.image_tokens)
+    if (ticks := stated.cost_in_usd_ticks) and _TICKS.fullmatch(str(ticks)):
+        usage.extra = {BILLED: int(ticks)}
     return usage
 
 

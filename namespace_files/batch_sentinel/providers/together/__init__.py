@@ -10,7 +10,7 @@ import msgspec
 from ...model.batch import ENDED, Batch, BatchError, State
 from ...text import one_line
 from ...times import DAY, epoch_seconds
-from ..base import Page, Provider, levels_of, with_path_of
+from ..base import Billing, Page, Provider, levels_of, with_path_of
 from ..openai.lines import FORMAT
 from ..replies import checked_id, creation_time, segment, shaped, shown, shown_endpoint, shown_files
 
@@ -46,6 +46,7 @@ class Together(Provider):
     name = "together"
     title = "Together"
     base_url = "https://api.together.ai/v1"
+    billing = Billing("together", discounted_models=r"Llama-3\.3-70B-Instruct-Turbo$")
     contracts: ClassVar = levels_of(name)
     line_format = msgspec.structs.replace(FORMAT, name=name)
     readback_members = (

@@ -6,7 +6,7 @@ import re
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ...model.batch import Batch
-from ..base import Page, Parts, SignIn, levels_of
+from ..base import Billing, Page, Parts, SignIn, levels_of
 from ..cloud import CloudProvider
 from ..replies import page_by_token
 
@@ -24,6 +24,7 @@ class Vertex(CloudProvider):
     name = "vertex"
     title = "Vertex AI"
     id_member = "name"
+    billing = Billing("google")
     contracts: ClassVar = levels_of(name)
     readback_members = (
         "name displayName model state error createTime startTime updateTime endTime labels "

@@ -11,7 +11,7 @@ from ...errors import ProviderError
 from ...model.batch import ENDED, Batch, BatchError, State
 from ...text import one_line
 from ...times import DAY, epoch_seconds
-from ..base import Count, Page, Provider, levels_of, with_path_of
+from ..base import Billing, Count, Page, Provider, levels_of, with_path_of
 from ..replies import (
     as_lines,
     checked_id,
@@ -77,6 +77,7 @@ class XAI(Provider):
     counts_move = True
     id_member = "batch_id"
     id_prefixes = ("batch_", "")
+    billing = Billing("x-ai", discount_pct=20, discounted_models=r"^grok-4\.(20|3)\b")
     contracts: ClassVar = levels_of(name)
     line_format = FORMAT
     readback_members = (
