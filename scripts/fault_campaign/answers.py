@@ -169,8 +169,8 @@ _GEMINI = Api(
 
 def cases_by_endpoint(provider: str) -> dict[str, list[Case]]:
     chat = "/v1/chat/completions"
-    if provider in ("anthropic", "gemini"):  # Their lines name no endpoint.
-        return {chat: _of_text(_MESSAGES if provider == "anthropic" else _GEMINI)}
+    if api := {"anthropic": _MESSAGES, "bedrock": _MESSAGES, "gemini": _GEMINI, "vertex": _GEMINI}.get(provider):
+        return {chat: _of_text(api)}  # Their lines name no endpoint.
     if provider == "xai":  # Its results come inside JSON pages.
         return {chat: [case for case in _of_text(_CHAT) if case.is_json]}
     cases = {chat: _of_text(_CHAT), "/v1/embeddings": _of_embeddings()}

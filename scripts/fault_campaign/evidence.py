@@ -8,8 +8,11 @@ from .network import Served
 # Providers leave these out to say something, so a reply without one is whole and states another fact.
 _TELLING_WHEN_ABSENT = {
     *("output_file_id", "error_file_id", "output_file", "error_file", "results_url", "input_files"),  # No such file.
+    *("outputInfo", "gcsOutputDirectory"),
     *("nextPageToken", "pagination_token", "paging", "next_cursor", "operations"),  # There are no more.
+    *("nextToken", "invocationJobSummaries", "batchPredictionJobs", "items"),
     *("successfulRequestCount", "failedRequestCount", "num_success", "num_error"),  # Zero.
+    *("successfulCount", "failedCount", "incompleteCount"),
     *("cancel_time", "cancel_by_xai_message"),  # Not cancelled.
 }
 

@@ -9,15 +9,17 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import httpx
+from google.oauth2.credentials import Credentials
 from httpx._urlparse import urlparse
 
 from batch_sentinel import api
+from batch_sentinel.providers.vertex.sign_in import GoogleCredentials
 from batch_sentinel.rules.catalog import Catalog
 from batch_sentinel.sandbox.sandbox import DIALECTS
 from batch_sentinel.sentinel import run as running
 from batch_sentinel.sentinel.facts import health_rules
 
-from .network import PAGE_SIZE
+from .network import KEY, PAGE_SIZE
 
 CATALOG = Catalog()
 _judge = cache(CATALOG.judge)
@@ -40,6 +42,8 @@ def in_process(handle: Callable[[httpx.Request], httpx.Response]) -> Iterator[Pa
             patch.object(CATALOG, "health_document", dict),
             patch.object(api, "Catalog", lambda _: CATALOG),
             patch.object(running, "health_rules", lambda _: rules),
+            # Google's library would fetch its token over a socket of its own.
+            patch.object(GoogleCredentials, "_load", lambda *_: Credentials(KEY)),  # type: ignore[no-untyped-call]
             *(patch.object(dialect, "largest_page", PAGE_SIZE) for dialect in DIALECTS.values()),
         ]
         for change in changes:

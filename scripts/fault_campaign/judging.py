@@ -20,7 +20,9 @@ from .world import World
 _KEEP_NO_INPUT = ("anthropic", "gemini", "xai")
 _WAY_TO_THE_REPLY = {
     "anthropic": ("result", "message"),
+    "bedrock": ("modelOutput",),
     "gemini": ("response",),
+    "vertex": ("response",),
     "xai": ("batch_result", "response", "chat_get_completion"),
 }
 
@@ -81,7 +83,7 @@ def _answer(world: World, batch: Batch, cases: dict[str, Case]) -> tuple[Truth, 
     """Writes the provider's file. It may lack a line that the provider counts, or be cut inside one."""
     random, lines = world.random, {}
     for line in batch.result_items:
-        name = line.get("custom_id") or line.get("key") or line["batch_request_id"]
+        name = line.get("custom_id") or line.get("key") or line.get("recordId") or line["batch_request_id"]
         lines[name] = msgspec.json.encode(_with_reply(world, line, cases[name]) if name in cases else line)
     usable = {name for name, case in cases.items() if case.worth == "usable"}
     paid = {name for name, case in cases.items() if case.worth != "wrong"}

@@ -16,9 +16,10 @@ from batch_sentinel.sandbox.wire import Call, Reply, http_date
 from .faults import OF_PROVIDERS, OF_SLACK, Exchange, Fault
 
 ROOT_URL = "http://127.0.0.1:9"
+KEY = "sk-campaign-0123456789abcdef"
 # Small, so that a few batches fill several pages.
 PAGE_SIZE = 3
-_PAGE_SIZES = ("limit", "pageSize", "page_size")
+_PAGE_SIZES = ("limit", "pageSize", "page_size", "maxResults")
 
 
 @dataclass
@@ -72,7 +73,7 @@ class Network:
             lambda lag: self._answer(call, lag),
             self.random,
             self.clock,
-            self.account.key,
+            KEY,
             self.longest_lag,
             previous_page=None if is_first_page else self._last_pages.get(call.path),
             echo=self.echo if call.method == "POST" else None,

@@ -29,7 +29,7 @@ def run(world: World) -> None:
     level = world.random.choice([*LEVELS, "usable"])
     batch = world.add(draw_script(world.random, world.provider, ends_within=90))
     right, question = right_verdict(batch.script, world.provider, level), _question(world, batch, level)
-    accounts = settings.load(None, world.secrets).open_accounts(world.secrets)
+    accounts = settings.load(world.config, world.secrets).open_accounts(world.secrets)
     found = candidates(batch.id, accounts, CATALOG, account_named=True, timeout=None, **question)
     stored = b"null"
 

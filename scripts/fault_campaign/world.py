@@ -13,14 +13,15 @@ from batch_sentinel.clock import VirtualClock
 from batch_sentinel.providers import PROVIDERS
 from batch_sentinel.sandbox import Batch, Receiver, Script
 from batch_sentinel.sandbox.batch import Request
+from batch_sentinel.sandbox.cloud import CloudAccount, CloudBatch
+from batch_sentinel.sandbox.cloud_storage import GoogleAccount
 from batch_sentinel.sandbox.sandbox import DIALECTS
 
 from . import evidence
 from .laws import Law, Violation
-from .network import ROOT_URL, Network
+from .network import KEY, PAGE_SIZE, ROOT_URL, Network
 
 _NOON = 1_772_366_400  # 2026-03-01T12:00:00Z
-_KEY = "sk-campaign-0123456789abcdef"
 _WEBHOOK_PATH = "/services/campaign-fedcba9876543210"
 # Each with the parts of it that no message has by chance.
 _PROMPTS = {
@@ -52,7 +53,7 @@ class World:
         self.provider = self.random.choice(providers)
         self.true_clock = VirtualClock(_NOON + self.random.uniform(0, 86_400))
         self.clock = SkewedClock(self.true_clock)
-        self.account = DIALECTS[self.provider](ROOT_URL, _KEY, self.true_clock)
+        self.account = DIALECTS[self.provider](ROOT_URL, KEY, self.true_clock)
         self.slack = Receiver(ROOT_URL + _WEBHOOK_PATH)
         self.prompt = self.random.choice(list(_PROMPTS))
         self.echo = self.random.choice(_ECHOES).format(self.prompt)
@@ -62,23 +63,38 @@ class World:
             self.clock.skew = self.random.choice([-1, 1]) * _WEEK ** self.random.random()
             self.network.injected["clock_skew"] += 1
         self.secrets = {
-            PROVIDERS[self.provider].key_variable: _KEY,
+            PROVIDERS[self.provider].key_variable: self.account.key,
             PROVIDERS[self.provider].base_url_variables[0]: self.account.base_url,
             "SLACK_WEBHOOK": self.slack.url,
         }
+        self.config = self._settings_of(self.account) if isinstance(self.account, CloudAccount) else None
         self.outcomes: Counter[str] = Counter()
         self.violations: list[Violation] = []
         self.misled = self._batches = 0
 
     @property
     def options(self) -> dict[str, Any]:
-        return {"account": self.provider, "secrets": self.secrets, "clock": self.clock}
+        return {"account": self.provider, "config": self.config, "secrets": self.secrets, "clock": self.clock}
+
+    def _settings_of(self, account: CloudAccount) -> Path:
+        """No variable makes an account at a cloud."""
+        account.objects_per_page = PAGE_SIZE
+        if isinstance(account, GoogleAccount):
+            account.issuer.accepts = KEY.__eq__  # type: ignore[method-assign,assignment]
+        secret = PROVIDERS[self.provider].key_variable
+        entry = {"provider": self.provider, "secret": secret, "base_url": account.base_url, **account.settings}
+        settings = {"version": 1, "accounts": {self.provider: entry}, "slack": {"secret": "SLACK_WEBHOOK"}}
+        (path := self.folder / "settings.yaml").write_text(json.dumps(settings))
+        return path
 
     def add(self, script: Script) -> Batch:
         """Each of its requests holds the prompt, and each of its errors repeats it."""
         self._batches += 1
-        batch_id = f"{self.account.batch_type.id_prefix}seeded{self._batches}"
+        digits = str(900_000_000_000 + self._batches)  # Both clouds could give this id.
+        batch_id = digits if self.config else f"{self.account.batch_type.id_prefix}seeded{self._batches}"
         batch = self.account.add(msgspec.structs.replace(script, id=batch_id, error_message=self.echo))
+        if isinstance(batch, CloudBatch):
+            batch.shards = self.random.choice([1, 1, 2, 4])
         return self._with_prompts(batch)
 
     def draft(self, script: Script) -> Batch:
@@ -123,4 +139,4 @@ class World:
         self.require(Law.NO_PROMPT, not leaked, f"{leaked} in {place}")
 
     def _require_no_key(self, place: str, output: bytes) -> None:
-        self.require(Law.NO_KEY, _KEY.encode() not in output and _WEBHOOK_PATH.encode() not in output, f"in {place}")
+        self.require(Law.NO_KEY, KEY.encode() not in output and _WEBHOOK_PATH.encode() not in output, f"in {place}")

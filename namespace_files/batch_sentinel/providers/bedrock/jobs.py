@@ -42,12 +42,12 @@ class _Place(msgspec.Struct):
     uri: str = msgspec.field(name="s3Uri")
 
 
-class _Input(msgspec.Struct, omit_defaults=True):
-    place: _Place | None = msgspec.field(default=None, name="s3InputDataConfig")
+class _Input(msgspec.Struct):
+    place: _Place = msgspec.field(name="s3InputDataConfig")
 
 
-class _Output(msgspec.Struct, omit_defaults=True):
-    place: _Place | None = msgspec.field(default=None, name="s3OutputDataConfig")
+class _Output(msgspec.Struct):
+    place: _Place = msgspec.field(name="s3OutputDataConfig")
 
 
 class _Counts(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
@@ -60,6 +60,8 @@ class _Counts(msgspec.Struct, rename="camel", omit_defaults=True, kw_only=True):
 class _Job(_Counts):
     job_arn: str
     submit_time: Any
+    input_data_config: _Input
+    output_data_config: _Output
     status: str = "not given"
     job_name: Any = None
     model_id: Any = None
@@ -71,8 +73,6 @@ class _Job(_Counts):
     job_expiration_time: Any = None
     timeout_duration_in_hours: Count | None = None
     model_invocation_type: Any = None
-    input_data_config: _Input | None = None
-    output_data_config: _Output | None = None
     manifest: _Counts | None = None  # We add it to a job that has ended without counts.
 
 
@@ -133,9 +133,8 @@ def _described(job: _Job) -> Batch:
     state, created_at = _STATES.get(job.status, State.UNKNOWN), creation_time(job.submit_time)
     ended_at = epoch_seconds(job.end_time or job.last_modified_time) if state in ENDED else None
     hours, never_started = job.timeout_duration_in_hours, job.status == "Expired"
-    source, target = (job.input_data_config or _Input()).place, (job.output_data_config or _Output()).place
     # Jobs can share an output URI. Each writes to a folder of its own in it.
-    folder = shown_uri(f"{target.uri.rstrip('/')}/{arn[3]}/") if target and not never_started else None
+    folder = None if never_started else shown_uri(f"{job.output_data_config.place.uri.rstrip('/')}/{arn[3]}/")
     total, succeeded, failed = _counted(job.manifest or job, state)
     return Batch(
         id=arn[3],
@@ -153,7 +152,7 @@ def _described(job: _Job) -> Batch:
         metadata=shown_metadata(job.job_name and {"job_name": job.job_name}),
         errors=batch_errors([{"message": job.message}]) if state is State.FAILED and job.message else (),
         queued=job.status == "Scheduled",
-        input_files=(shown_uri(source.uri),) if source else (),
+        input_files=(shown_uri(job.input_data_config.place.uri),),
         output_file=folder,
         error_file=folder,
     )
