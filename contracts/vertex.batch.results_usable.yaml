@@ -8,3 +8,11 @@ proves: >-
   and so is the input unless you give a request file.
 
 extends: [vertex.batch.results_ready, usable, sized_by_results]
+
+states:
+  - id: results_in_bigquery
+    path: $observed.batch | .ended and .results_elsewhere != null
+    operator: eq
+    expected: true
+    verdict: UNVERIFIABLE
+    reason: Its results are in BigQuery, which Batch Sentinel does not read.

@@ -11,4 +11,4 @@ cases:
     expect: {verdict: FAILED, reason: results_within_tolerance}
   - name: results in BigQuery are not read
     readback: {outputInfo: {gcsOutputDirectory: null, bigqueryOutputDataset: "bq://acme.batches"}}
-    expect: {verdict: UNVERIFIABLE}
+    expect: {verdict: UNVERIFIABLE, reason: results_in_bigquery}

@@ -52,7 +52,7 @@ class Settings(Section, frozen=True):
     def secret_names(self) -> Iterator[tuple[documents.KeyPath, str]]:
         """Each secret that the settings name, with its place in them."""
         for name, account in self.accounts.items():
-            if account.secret or not account.identity:
+            if account.secret:
                 yield ("accounts", name), account.secret
             for header, value in account.headers.items():
                 if isinstance(value, SecretName):

@@ -153,8 +153,9 @@ def _sign_in_problems(path: documents.KeyPath, account: AccountSettings, provide
         yield (*path, "identity"), f"{provider.title} takes only a key. Remove this, and name the key in `secret`."
     elif account.identity and account.secret:
         yield (*path, "identity"), "an account signs in with a `secret` or with `identity: true`. Remove one of them."
-    elif provider.sign_in and not (account.identity or account.secret):
-        yield path, "add a `secret`, or `identity: true` to sign in as the machine."
+    elif not (account.identity or account.secret):
+        instead = ", or `identity: true` to sign in as the machine" if provider.sign_in else ""
+        yield path, f"add `secret`, the name of the secret that holds its credentials{instead}."
     if account.bearer and isinstance(provider, CloudProvider):
         yield (*path, "bearer"), f"{provider.title} takes no bearer token. Remove this."
 
