@@ -41,7 +41,7 @@ os.environ.update(NO_CLOUD_IDENTITY)
 # A test that uses `engine` runs on the newest Kestra, unless one of these marks it.
 ENGINE_MARKERS = {"both_engines": VERSIONS, "old_engine": VERSIONS[:1]}
 # Slow without a JVM, by a fixture that they use or a part of their id. `scripts/test --quick` leaves them out.
-SLOW_FIXTURES = {"wheel", "sdk_python", "ogx", "capped"}
+SLOW_FIXTURES = {"wheel", "sdk_python", "moto", "ogx", "capped"}
 SLOW_IDS = (
     "tests/campaign/",
     "tests/install/test_compose.py",
@@ -128,12 +128,17 @@ def start_engine(tmp_path_factory, hooks):
         "EMPTY": "",
     }
 
+    aws_keys = json.loads(secrets["BEDROCK_API_KEY"])
+    identity = {"AWS_ACCESS_KEY_ID": aws_keys["AccessKeyId"], "AWS_SECRET_ACCESS_KEY": aws_keys["SecretAccessKey"]}
+
     @functools.cache
     def start(version):
         RUNNING_ENGINE.callback(start.cache_clear)
         with mock.patch.dict(os.environ, SECRET_OF_THE_USER="cHJpdmF0ZQ=="):  # No task may see it.
             return RUNNING_ENGINE.enter_context(
-                Engine(version, data=tmp_path_factory.mktemp("kestra"), secrets=secrets, env=NO_CLOUD_IDENTITY)
+                Engine(
+                    version, data=tmp_path_factory.mktemp("kestra"), secrets=secrets, env=NO_CLOUD_IDENTITY | identity
+                )
             )
 
     with RUNNING_ENGINE:

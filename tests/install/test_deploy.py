@@ -57,6 +57,7 @@ def test_an_install_checks_each_part_and_a_second_writes_nothing_and_keeps_an_ed
 ):
     live_world.account("openai", "rejected", secret="WRONG_KEY")
     live_world.account("openai", "keyless", secret="MISSING")
+    live_world.account("bedrock", secret="", identity=True)
     live_world.configure(heartbeat={"secret": "EMPTY"}, worker={"packages": "preinstalled"})
     site.engine.add_flow(other := OTHER_FLOW.format("etl", site.namespace))
     site.engine.add_file(site.namespace, "etl/job.py", b"theirs")
@@ -69,6 +70,8 @@ def test_an_install_checks_each_part_and_a_second_writes_nothing_and_keeps_an_ed
     assert failed["secret MISSING"].startswith("Cannot find secret for key 'MISSING'. (FAILED: ")
     assert failed["account rejected"].startswith("The key was rejected")
     assert {"worker", "secret WRONG_KEY", "account openai", "test message"} < {c["subject"] for c in done["checks"]}
+    assert "account bedrock" in {check["subject"] for check in done["checks"]}
+    assert any("pip install botocore==" in note for note in done["notes"])
     assert [message["text"][:5] for message in hooks.slack.messages] == ["TEST:"]
     assert done["sentinel"] == f"{site.api.url}/ui/main/flows/edit/{site.namespace}/batch-job-sentinel"
     assert (site.source("etl"), site.engine.file(site.namespace, "etl/job.py")) == (other, b"theirs")

@@ -123,6 +123,25 @@ def test_the_flows_the_image_and_the_tests_pin_the_same_versions():
     assert pins("Dockerfile") <= pins("requirements-dev.txt")
 
 
+@pytest.mark.parametrize(
+    ("account", "added"),
+    [
+        ("provider: bedrock, region: us-east-1, identity: true", {"botocore"}),
+        ("provider: vertex, region: us-east5, project: acme, secret: GCP_KEY", {"google-auth", "requests"}),
+        ("provider: azure_openai, identity: true", {"azure-identity"}),
+        ("provider: azure_openai, secret: AZURE_LOGIN", {"azure-identity"}),
+        ("provider: azure_openai, secret: AZURE_KEY", set()),
+    ],
+)
+def test_every_flow_gets_the_sign_in_libraries_that_the_accounts_need_in_the_tested_versions(account, added):
+    chosen = settings.parse(f"version: 1\naccounts:\n  a: {{{account}, base_url: 'http://127.0.0.1:9'}}\n")
+    flows = {name: yaml.safe_load(source) for name, source in bundle.build(chosen, "team", "2.0.0").flows.items()}
+    tested = set(re.findall(r"\S+==\S+", re.sub(r"\[\w+]", "", (shipped.ROOT / "requirements-dev.txt").read_text())))
+    for name in (name for name, flow in FLOWS.items() if PYTHON in str(flow)):
+        extra = set(flows[name]["variables"]["dependencies"]) - set(FLOWS[name]["variables"]["dependencies"])
+        assert ({pin.partition("==")[0] for pin in extra}, extra <= tested) == (added, True)
+
+
 def test_the_pins_are_what_the_workers_code_imports():
     outside = set(imported_by_the_steps(built().code)) - sys.stdlib_module_names
     needed = {packages_distributions()[module][0].lower().replace("_", "-") for module in outside}

@@ -1,29 +1,21 @@
 """Each vendor's SDK reads the sandbox, and we ask for nothing in another way than it does."""
 
-import hashlib
 import json
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from batch_sentinel.sandbox import Script
-from lab.cache import cached
-from lab.processes import run_quietly
+from tests.providers.environments import python_with
 
-PINS = Path(__file__).with_name("sdk-requirements.txt")
 READER = Path(__file__).with_name("sdk_reader.py")
 KEY_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
 
 
 @pytest.fixture(scope="session")
 def sdk_python():
-    def install(venv):
-        run_quietly(sys.executable, "-m", "venv", venv)
-        run_quietly(venv / "bin/python", "-m", "pip", "install", "--no-compile", "-r", PINS)
-
-    return cached(f"sdks-{hashlib.sha256(PINS.read_bytes()).hexdigest()[:12]}", install) / "bin/python"
+    return python_with("sdks", "sdk-requirements.txt")
 
 
 def exchanges(calls, ignored):

@@ -62,12 +62,7 @@ class S3(Storage):
     def _at(self, bucket: str) -> Connection:
         cloud = self._connection.cloud
         region = self._regions.get(bucket, cloud.region)
-        if cloud.storage_url:
-            url = f"{cloud.storage_url.rstrip('/')}/{bucket}"
-        elif re.fullmatch("[a-z0-9-]{3,63}", bucket):
-            url = f"https://{bucket}.{host_of('s3', region)}"
-        else:  # S3's certificate does not cover a name with a dot.
-            url = f"https://{host_of('s3', region)}/{bucket}"
+        url = bucket_url(bucket, region, cloud.storage_url)
         return self._connection.at(url, self._credentials.auth("s3", region), _read_refusal)
 
     def _in_its_region(self, bucket: str, call: Callable[[Connection], T]) -> T:
@@ -80,6 +75,12 @@ class S3(Storage):
                 raise
         self._regions[bucket] = region
         return call(self._at(bucket))
+
+
+def bucket_url(bucket: str, region: str, endpoint: str = "") -> str:
+    if not endpoint and re.fullmatch("[a-z0-9-]{3,63}", bucket):  # S3's certificate does not cover a name with a dot.
+        return f"https://{bucket}.{host_of('s3', region)}"
+    return f"{endpoint.rstrip('/') or 'https://' + host_of('s3', region)}/{bucket}"
 
 
 def _xml(body: bytes, root: str) -> ElementTree.Element:
