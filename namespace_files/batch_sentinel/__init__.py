@@ -7,6 +7,7 @@ from .errors import BatchSentinelError, ProviderError, StorageError, UsageError
 
 if TYPE_CHECKING:
     from .api import Collection, Report, Verdict, check, collect, verify
+    from .jobs.submit import Submission, submit
 
 __all__ = [
     "BatchSentinelError",
@@ -14,16 +15,19 @@ __all__ = [
     "ProviderError",
     "Report",
     "StorageError",
+    "Submission",
     "UsageError",
     "Verdict",
     "check",
     "collect",
+    "submit",
     "verify",
 ]
+_MODULES = {"Submission": ".jobs.submit", "submit": ".jobs.submit"}
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that a command which needs no HTTP does not wait for it.
     if name in __all__:
-        return getattr(import_module(".api", __name__), name)
+        return getattr(import_module(_MODULES.get(name, ".api"), __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

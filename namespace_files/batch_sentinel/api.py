@@ -13,7 +13,7 @@ import msgspec
 from . import settings as settings_file
 from .clock import Clock, SystemClock
 from .errors import Failure, ProviderError, UsageError
-from .inputs import checked, with_tolerance
+from .inputs import checked, read_secrets, with_tolerance
 from .jobs import state_folder
 from .model.batch import read_batch_id
 from .providers.account import require_a_key
@@ -57,7 +57,7 @@ def check(
     clock: Clock | None = None,
 ) -> Report:
     """One sentinel run. An account that cannot be read is a status; a wrong call raises UsageError."""
-    secrets, clock = _secrets(secrets), clock or SystemClock()
+    secrets, clock = read_secrets(secrets), clock or SystemClock()
     thresholds = Thresholds(
         lookback_hours=lookback_hours,
         expiry_warning_hours=expiry_warning_hours,
@@ -96,7 +96,7 @@ def verify(
     progress: Progress | None = None,
 ) -> Verdict:
     """Waits for the verdict, or with `once` polls once. A verdict is true only if it is VERIFIED."""
-    secrets, clock = _secrets(secrets), clock or SystemClock()
+    secrets, clock = read_secrets(secrets), clock or SystemClock()
     seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
     settings = settings_file.load(_path(config), secrets)
     found = candidates(
@@ -152,7 +152,7 @@ def collect(
     progress: Progress | None = None,
 ) -> Collection:
     """Downloads and reconciles a batch that has ended, in any way. Raises ProviderError if it cannot be read."""
-    batch_id, secrets, clock = read_batch_id(batch_id), _secrets(secrets), clock or SystemClock()
+    batch_id, secrets, clock = read_batch_id(batch_id), read_secrets(secrets), clock or SystemClock()
     tolerance = Tolerance.from_inputs(with_tolerance(inputs, max_unusable_pct, accept))
     settings = settings_file.load(_path(config), secrets)
     accounts = settings.open_accounts(secrets, account)
@@ -215,13 +215,6 @@ def _is_empty_or_a_receipt(path: Path) -> bool:
         return path.is_file() and (not path.stat().st_size or bool(read_receipt(path)))
     except UsageError:
         return False
-
-
-def _secrets(given: Mapping[str, str] | None) -> Mapping[str, str]:
-    """The environment is not the argument's default value, because `help()` would print it."""
-    if name := next((name for name, value in (given or {}).items() if not isinstance(value, str)), None):
-        raise UsageError(f"The argument secrets must have text values, and {name} is not text.")
-    return os.environ if given is None else given
 
 
 def _path(given: StrPath | None) -> Path | None:

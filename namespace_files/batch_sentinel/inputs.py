@@ -89,6 +89,13 @@ def _read(name: str, value: Any, annotation: Any) -> Any:
     return read_path(name, value) if os.PathLike in kinds and value is not None else value
 
 
+def read_secrets(given: Mapping[str, str] | None) -> Mapping[str, str]:
+    """The environment is not the argument's default value, because `help()` would print it."""
+    if name := next((name for name, value in (given or {}).items() if not isinstance(value, str)), None):
+        raise UsageError(f"The argument secrets must have text values, and {name} is not text.")
+    return os.environ if given is None else given
+
+
 def read_path(name: str, value: str | os.PathLike[str]) -> Path:
     if not (text := os.fsdecode(value)) or "\0" in text:
         raise UsageError(f"The argument {name} must be a path, and is empty or contains a null character.")

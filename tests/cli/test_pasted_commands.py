@@ -111,7 +111,4 @@ def test_a_retry_file_comes_with_its_path_and_the_command_that_submits_it(live_w
     done = command(*line)
     assert "2 requests can be retried, from my out/retry.jsonl." in done.out
     assert command(*line, "--json").json.get("command") is None
-    if provider == "groq":
-        assert "batch-sentinel submit" not in done.out
-    else:
-        assert (pasted(command, done).status, len(account.created)) == (0, 1)
+    assert (pasted(command, done).status, len(account.created)) == (0, 1)

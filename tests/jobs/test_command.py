@@ -3,11 +3,13 @@ from pathlib import Path
 
 import pytest
 
+import batch_sentinel
 from batch_sentinel.providers import PROVIDERS
 from batch_sentinel.sandbox import Fault, Script
 from lab.ogx import Ogx
 from lab.processes import poll
 from tests.jobs.request_files import request, request_file, write
+from tests.providers.request_lines import file_for
 
 
 def test_a_bad_file_is_refused_before_any_call(command, live_world):
@@ -70,25 +72,74 @@ def test_two_accounts_that_fit_are_not_guessed_between(command, live_world):
     assert (first.calls, len(second.created)) == ([], 1)
 
 
-@pytest.mark.parametrize("other", [name for name, provider in PROVIDERS.items() if not provider.submission])
-def test_other_providers_are_out_of_scope_and_no_file_goes_to_openai_in_their_place(command, live_world, other):
-    account, file = live_world.account(other), request_file("openai")
-    alone = command("submit", file)
-    openai = live_world.openai
-    for finished in (
-        alone,
-        command("submit", file, "--account", other),
-        command("preflight", file, "--provider", other),
-    ):
-        assert (finished.status, "cannot submit to" in finished.err) == (64, True)
-    ambiguous = PROVIDERS[other].line_format.owns({"custom_id": "a", "body": {}})  # It takes OpenAI's lines too.
-    assert (command("submit", file).status, len(openai.created)) == ((64, 0) if ambiguous else (0, 1))
+@pytest.mark.parametrize("other", ["azure_openai", "groq", "mistral", "together", "xai"])
+def test_neither_a_model_nor_a_url_picks_among_accounts_that_take_one_shape(command, live_world, other):
+    accounts = live_world.openai, live_world.account(other)
+    for provider in ("openai", other):
+        finished = command("submit", file_for(provider))
+        assert (finished.status, f"fits openai, {other}" in finished.err) == (64, True)
+    assert [each.calls for each in accounts] == [[], []]
+
+
+def test_the_one_account_that_takes_the_shape_is_found_and_its_own_rules_apply(command, live_world):
+    anthropic, gemini, groq = map(live_world.account, ("anthropic", "gemini", "groq"))
+    mixed = write(request("openai", "a", model="one"), request("openai", "b", model="another"))
+    assert command("submit", mixed, "--json").json["account"] == "groq"
+    assert command("submit", file_for("gemini"), "--model", "models/gemini-2.5-pro").status == 0
+    assert (anthropic.calls, len(groq.created), gemini.created[0].model) == ([], 1, "gemini-2.5-pro")
+
+
+def test_lines_that_fit_no_account_go_nowhere(command, live_world):
+    accounts = live_world.openai, live_world.anthropic
+    finished = command("submit", file_for("gemini"))
+    assert (finished.status, "shaped for Gemini, which fits no account" in finished.err) == (64, True)
+    assert [each.calls for each in accounts] == [[], []]
+
+
+def test_a_provider_without_a_submission_says_so(command, live_world, monkeypatch):
+    monkeypatch.setattr(type(PROVIDERS["groq"]), "submission", None)
+    account, file = live_world.account("groq"), request_file("openai")
+    for finished in (command("submit", file), command("preflight", file, "--provider", "groq")):
+        assert (finished.status, "cannot submit to Groq" in finished.err) == (64, True)
     assert account.calls == []
+
+
+def test_the_pipeline_and_the_metadata_go_on_the_batch(command, live_world):
+    account = live_world.openai
+    live_world.configure(pipelines={"reviews": {"match": {"metadata": {"pipeline": "reviews"}}}})
+    assert "no pipeline named 'review'" in command("submit", request_file("openai"), "--pipeline", "review").err
+    assert command("submit", request_file("openai"), "--pipeline", "reviews", "--metadata", "team=a=b").status == 0
+    (batch,) = account.created
+    assert batch.script.metadata.items() >= {"pipeline": "reviews", "team": "a=b"}.items()
+
+
+def test_the_command_for_a_retry_names_the_model_that_the_lines_lack(command, live_world):
+    account = live_world.account("mistral")
+    account.next_scripts.append(Script(duration=0, ending="expired", unrun=1))
+    sent = command("submit", file_for("mistral"), "--model", "ministral-8b-latest", "--json").json
+    printed = command("collect", sent["batch_id"], "--out", "out").out
+    assert command(*shlex.split(printed.partition("batch-sentinel ")[2].splitlines()[0])).status == 0
+    assert [(each.model, each.script.requests) for each in account.created][1:] == [("ministral-8b-latest", 1)]
+
+
+def test_the_function_is_true_only_with_a_batch_and_has_a_short_repr(world):
+    account = world.openai
+    sent, refused = (
+        batch_sentinel.submit(request_file("openai", count), key="a", secrets=world.secrets) for count in (2, 3)
+    )
+    assert (bool(sent), repr(sent)) == (True, f"<Submission SUBMITTED {account.created[0].id} (created)>")
+    assert (bool(refused), repr(refused)) == (False, "<Submission REFUSED (key_has_other_content)>")
 
 
 @pytest.mark.parametrize(
     "options",
-    [("--key", " "), ("--key", "a\nb"), ("--key", "k" * 201), ("--adopt", "../x"), ("--again", "--adopt", "b")],
+    [
+        *(("--key", key) for key in (" ", "a\nb", "k" * 201)),
+        ("--adopt", "../x"),
+        ("--again", "--adopt", "b"),
+        *(("--metadata", pair) for pair in ("team", "team=", "batch_sentinel_key=a")),
+        ("--model", "two words"),
+    ],
 )
 def test_a_wrong_call_sends_nothing(command, live_world, options):
     account = live_world.openai

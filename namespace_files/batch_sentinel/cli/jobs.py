@@ -1,13 +1,12 @@
 """`preflight` and `submit`."""
 
-import os
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
 from ..advice import command_line
-from ..clock import SystemClock
 from ..jobs import preflight as checking
 from ..text import counted
 from . import options
@@ -34,6 +33,11 @@ def preflight(file: Path, provider: str | None, model: str | None, config: Path 
         click.echo(f"{click.style('NOT READY', 'red', bold=True)}  {found.headline}")
         for line in found.first_problems(_SHOWN_PER_CODE):
             click.echo(f"  {line}")
+        if found.provider and not provider and (others := checking.lookalikes(found.provider)):
+            title = checking.submission_of(found.provider).title
+            click.echo(
+                f"  These are the rules of {title}. For another provider's, add --provider: {', '.join(others)}."
+            )
     else:
         target = " ".join(filter(None, (found.provider, found.endpoint)))
         content = f"{counted(found.requests, 'request')} for {target}, {counted(found.bytes, 'byte')}"
@@ -47,18 +51,11 @@ def preflight(file: Path, provider: str | None, model: str | None, config: Path 
 @click.option("--again", is_flag=True, help="Create and pay for a new batch, even if the key already has one.")
 @click.option("--adopt", metavar="BATCH_ID", help="Record this existing batch under the key, and create none.")
 @options.model
+@click.option("--pipeline", metavar="NAME", help="Label the batch with this pipeline of the settings.")
+@options.metadata
 @options.account
 @options.common
-def submit(
-    file: Path,
-    key: str | None,
-    again: bool,
-    adopt: str | None,
-    model: str | None,
-    account: str | None,
-    config: Path | None,
-    as_json: bool,
-) -> int:
+def submit(file: Path, metadata: tuple[str, ...], config: Path | None, as_json: bool, **arguments: Any) -> int:
     """Check a request file and submit it, at most once for its key.
 
     Exits 0 with a new or an adopted batch, 2 if it was refused, and 3 if the outcome is unknown. A rerun is refused if
@@ -67,15 +64,11 @@ def submit(
     """
     # `preflight` should not wait for the HTTP libraries to load.
     from .. import settings
-    from ..jobs import state_folder
     from ..jobs.adoption import ALREADY_FINISHED
-    from ..jobs.order import Order, read_answer, read_order
+    from ..jobs.submit import submit as submit_file
 
-    adopt = read_answer(again, adopt)
-    outcome = read_order(file, settings.load(config, os.environ).open_accounts(os.environ, account), key, model=model)
-    if isinstance(outcome, Order):
-        warn = partial(click.echo, err=True)
-        outcome = state_folder.submit(outcome, SystemClock(), warn=warn, again=again, adopt=adopt)
+    labels, warn = options.read_pairs(metadata, "metadata"), partial(click.echo, err=True)
+    outcome = submit_file(file, metadata=labels, config=config, on_warning=warn, **arguments)
     status, colour = _ENDINGS[outcome.status]
     if as_json:
         options.print_json(outcome)

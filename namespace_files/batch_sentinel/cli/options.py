@@ -19,6 +19,7 @@ _INPUTS = re.compile(r"(?<= )(max_unusable_pct|accept)=|^(?:The input )?(max_unu
 
 account = click.option("--account", metavar="NAME", help="Use this account only.")
 model = click.option("--model", metavar="NAME", help="The model, for a provider whose request lines do not name it.")
+metadata = click.option("--metadata", metavar="NAME=VALUE", multiple=True, help="A label for the batch.")
 explain = click.option("--explain", is_flag=True, help="Also show each condition, with its values.")
 
 
@@ -86,14 +87,14 @@ def in_lines(message: str) -> list[str]:
     return re.split(r"(?<=\.) (?!Next:)(?=[A-Z\d])", message)
 
 
-def read_pairs(pairs: tuple[str, ...]) -> dict[str, str]:
+def read_pairs(pairs: tuple[str, ...], option: str = "input") -> dict[str, str]:
     values: dict[str, str] = {}
     for pair in pairs:
         name, equals, value = pair.partition("=")
         if not equals:
-            raise UsageError(f"--input takes NAME=VALUE, not '{one_line(pair, 60)}'.")
+            raise UsageError(f"--{option} takes NAME=VALUE, not '{one_line(pair, 60)}'.")
         if name in values:
-            raise UsageError(f"The input {name} is given twice. Give it once; a list has commas between its items.")
+            raise UsageError(f"The {option} {name} is given twice. Give it once; a list has commas between its items.")
         values[name] = value
     return values
 

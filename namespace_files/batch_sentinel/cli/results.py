@@ -136,13 +136,17 @@ def progress_bars() -> Iterator[Progress]:
 def submit_command(summary: Summary | None, out: Path | None, account: str | None, config: Path | None) -> str | None:
     """The command that submits retry.jsonl, if that has requests and we can submit to the account's provider."""
     from .. import settings
+    from ..jobs.state_folder import known_requests
 
     if out is None or summary is None or not (RETRY_FILE in summary.files and summary.retry):
         return None
     (owner,) = settings.load(config, os.environ).open_accounts(os.environ, account)
     file = str(out / RETRY_FILE)
     file = f"./{file}" if file.startswith("-") else file
-    return command_line("submit", file, account=account, config=config) if owner.provider.submission else None
+    if not (submission := owner.provider.submission):
+        return None
+    known = known_requests(owner, summary.batch_id) if submission.model_on_batch and summary.batch_id else None
+    return command_line("submit", file, model=known and known.model, account=account, config=config)
 
 
 def show_collection(

@@ -128,7 +128,7 @@ class Wording:
 
     def question(self, reason: str, cause: str, candidates: list[Batch]) -> Submission:
         named = ", ".join(f"{batch.id} ({iso(batch.created_at)})" for batch in candidates[:_CANDIDATES_NAMED])
-        count = f"{counted(len(candidates), 'batch', 'batches')} of the same size could be from this file"
+        count = f"{counted(len(candidates), 'batch', 'batches')} could be from this file"
         return self._ending(
             Status.UNKNOWN,
             reason,
@@ -140,7 +140,6 @@ class Wording:
     def _with_batch(
         self, status: Status, reason: str, message: str, intent: Intent, skew: float, *, verifiable: bool
     ) -> Submission:
-        file = self.order.file
         return self._ending(
             status,
             reason,
@@ -148,7 +147,7 @@ class Wording:
             batch_id=intent.batch_id,
             # On this machine's clock, since `verify` shifts it to the provider's.
             started_at=iso(intent.at - skew, "milliseconds") if intent.own_start and intent.provider_clock else None,
-            intent=intent.as_inputs(file.count, file.endpoint),
+            intent=intent.as_inputs(self.order.file.count, self.order.endpoint),
             verifiable=verifiable,
             replaces=intent.replaces,
             detail=Detail(created_at=intent.at if intent.provider_clock else None),

@@ -96,6 +96,11 @@ class Order:
         """Where the lines need not name it, so that their digest does not cover it."""
         return self.file.model if self.submission.model_on_batch else None
 
+    @property
+    def endpoint(self) -> str | None:
+        """Where its batch shows one that can be compared with it."""
+        return self.file.endpoint if "endpoint" in self.account.provider.shows else None
+
     def matches(self, intent: Intent) -> bool:
         """Whether that call was for the same work."""
         return intent.digest == self.file.digest and stands_for(intent.model, self.model)
@@ -107,12 +112,12 @@ class Order:
 
 def record_name(account: Account, key: str) -> str:
     """Safe as a file name and as a KV key. The account's name and API key can change, so neither is in it."""
-    digest = hashlib.sha256(f"{account.base_url.rstrip('/')} {key}".encode()).hexdigest()
+    digest = hashlib.sha256(f"{account.address} {key}".encode()).hexdigest()
     return f"{account.provider.name}.{digest[:32]}"
 
 
 def address_of(account: Account) -> str:
-    return hashlib.sha256(account.base_url.rstrip("/").encode()).hexdigest()[:16]
+    return hashlib.sha256(account.address.encode()).hexdigest()[:16]
 
 
 def marks_of(account: Account) -> list[str]:

@@ -102,6 +102,12 @@ def submissions() -> list[SubmissionApi]:
     return [provider.submission for provider in PROVIDERS.values() if provider.submission]
 
 
+def lookalikes(provider: str) -> list[str]:
+    """The other providers whose lines have the same outer shape."""
+    shape = submission_of(provider).parameters_member
+    return [each.name for each in submissions() if each.parameters_member == shape and each.name != provider]
+
+
 def _detect(request: Json) -> SubmissionApi | None:
     fitting = [each for each in submissions() if each.parameters_member in request]
     for each in fitting:
@@ -277,7 +283,7 @@ class _Scan:
 
     def _check_model(self, submission: SubmissionApi, own: object) -> LineProblems:
         if own is None and self.model is None:
-            yield "missing_model", f"{submission.title} needs a model for the batch. Give it with --model."
+            yield "missing_model", f"{submission.title} needs a model for the batch. Give --model, or the input model."
         elif own is not None and not (isinstance(own, str) and submission.model_name(own)):
             yield "missing_model", "The line's model is not a name. Fill it in, or remove it."
         elif own and self.model and submission.model_name(own) != self.model:

@@ -20,7 +20,7 @@ from ..results.jsonl import read_blocks
 
 # Only what is known to shape an answer is kept, since an unknown parameter may hold a prompt or a credential.
 _KEPT = frozenset(
-    {"method", "url", "model", "modalities", "encoding_format", "output_format", "output_config"}
+    {"model", "modalities", "encoding_format", "output_format", "output_config"}
     | {"response_format", "text", "tool_choice", "function_call"}
 )
 _KEPT_OF_A_TOOL = frozenset({"type", "name", "parameters", "input_schema", "format", "execution", "server_label"})
@@ -90,7 +90,7 @@ class RequestFile:
 
 def write_outline(file: RequestFile, submission: SubmissionApi, path: Path) -> None:
     parameters_member, shaping = submission.parameters_member, submission.shaping_members
-    beside = _KEPT | shaping | {submission.id_member}
+    beside = {submission.id_member, "method", "url"}
     with scratch_folder(path.parent) as scratch:
         (partial := scratch / path.name).touch(0o600)
         with gzip.open(partial, "wb", compresslevel=1) as out:

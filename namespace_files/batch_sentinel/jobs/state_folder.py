@@ -37,6 +37,7 @@ class Known(NamedTuple):
     outline: Path | None
     intent: dict[str, str | int]
     digests: set[str]  # More than one if several keys have adopted the batch.
+    model: str | None  # Where its lines need not name it.
 
 
 def record_path(order: Order) -> Path:
@@ -97,11 +98,12 @@ def known_requests(account: Account, batch_id: str) -> Known | None:
     digests = {each.digest for _, each in found}
     outline, sent, file = _outline_path(path, intent.digest), intent.sent, None
     if sent is None:
-        return Known(None, None, intent.as_inputs(None, None), digests)
+        return Known(None, None, intent.as_inputs(None, None), digests, intent.model)
     with suppress(UsageError, OSError):
         given = Path(os.fsdecode(sent.path))
         file = given if digest_of(given) == intent.digest else None
-    return Known(file, outline if outline.is_file() else None, intent.as_inputs(sent.count, sent.endpoint), digests)
+    inputs = intent.as_inputs(sent.count, sent.endpoint)
+    return Known(file, outline if outline.is_file() else None, inputs, digests, intent.model)
 
 
 def note_verified(account: Account, batch_id: str, now: float) -> None:
@@ -164,7 +166,7 @@ def _describing(record: Record, order: Order, batch_id: str | None) -> Record:
     if order.mark:
         return record
     file = order.file
-    sent = Sent(address_of(order.account), os.fsencode(file.path.resolve()), file.count, file.size, file.endpoint)
+    sent = Sent(address_of(order.account), os.fsencode(file.path.resolve()), file.count, file.size, order.endpoint)
     return record.changing(batch_id, partial(replace, sent=sent), others=False)
 
 

@@ -16,7 +16,7 @@ from ..model.failures import Cause
 from ..providers.listing import Listing
 from ..times import HOUR, MINUTE, iso
 from ..transport.connection import Connection, RefusalError
-from .adoption import Adoption, adopting, objection
+from .adoption import SAME_JOB_FOR, Adoption, adopting, objection
 from .messages import Wording
 from .order import Order, Submission, marks_of
 from .record import REMEMBERED_FOR, Intent, Record, intent_on
@@ -191,12 +191,13 @@ class Submitter:
     def _similar_batches(self, batches: list[Batch], since: float) -> list[Batch]:
         """Batches that could be this order's. Without metadata, only the time and the count identify them."""
         order = self.order
-        alike = [
-            batch
-            for batch in batches
-            if batch.created_at >= since
-            and (intent_on(batch, order.key) if order.submission.has_metadata else batch.total == order.file.count)
-        ]
+
+        def may_be(batch: Batch) -> bool:
+            if order.submission.has_metadata:
+                return intent_on(batch, order.key) is not None
+            return batch.total == order.file.count or (batch.total is None and not batch.input_files)
+
+        alike = [batch for batch in batches if batch.created_at >= since and may_be(batch)]
         taken = self.taken() if alike else set()
         return [batch for batch in alike if batch.id not in taken]
 
@@ -260,7 +261,11 @@ class Submitter:
                 file_id = order.submission.upload(connection, order.file)
         except (ProviderError, UnreadableFileError) as error:
             return self.say.refused("upload_failed", error)
-        known |= {batch.id for batch in batches if file_id in batch.input_files}
+        same_file = [batch for batch in batches if file_id in batch.input_files]
+        if not again_for and (strangers := self._unaccounted(same_file)):
+            cause = "This key has no record of a recent batch that has the same file."
+            return self.say.question("ambiguous", cause, strangers)
+        known |= {batch.id for batch in same_file}
         if (
             file_id
             and order.submission.has_metadata
@@ -285,6 +290,12 @@ class Submitter:
         )
         self.record = self.record.adding(intent)
         return None
+
+    def _unaccounted(self, batches: list[Batch]) -> list[Batch]:
+        """Those that a run without this record may have made for the same job."""
+        recent = [each for each in batches if each.created_at > self.now() - SAME_JOB_FOR and not each.never_ran]
+        recorded = {*self.record.batch_ids, *self.taken()} if recent else set()
+        return [batch for batch in recent if batch.id not in recorded]
 
     def _made_meanwhile(self, since: float, known: set[str]) -> Submission | None:
         """An upload takes long enough for a run on another machine to submit under the same key."""
@@ -330,7 +341,7 @@ class Submitter:
         if not self.order.matches(intent):
             return self.say.key_taken(intent)
         if all(known.batch_id != intent.batch_id for known in self.record.intents):
-            self._close(intent)
+            self._close(replace(intent, model=self.order.model))
         batch: Batch | ProviderError
         try:
             batch = self._retrieve(str(intent.batch_id))

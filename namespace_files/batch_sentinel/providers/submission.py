@@ -19,7 +19,7 @@ Json = dict[str, Any]
 LineProblems = Iterator[tuple[str, str]]  # A code and a message. Neither may quote a prompt.
 
 # A provider may take minutes to answer once it has hundreds of megabytes.
-_WRITE_TIMEOUT = (10, 600, 600, 10)  # connect, read, write, pool
+WRITE_TIMEOUT = (10, 600, 600, 10)  # connect, read, write, pool
 
 # The members that hold a prompt or a label. Lines that differ only in these get the same result from every check.
 FREE_TEXTS = frozenset(
@@ -196,4 +196,4 @@ def on_demand(package: str, name: str) -> Any:
 
 def post_once(connection: Connection, path: str, **options: Any) -> Any:
     """Following a redirect would be a second POST."""
-    return connection.request_json("POST", path, follow_redirects=False, timeout=_WRITE_TIMEOUT, **options)
+    return connection.request_json("POST", path, follow_redirects=False, timeout=WRITE_TIMEOUT, **options)

@@ -1,10 +1,11 @@
-"""Azure OpenAI's v1 API, for reading."""
+"""Azure OpenAI's v1 API."""
 
 from .account import Routes
 from .batch import State
-from .openai import OpenAIAccount, OpenAIBatch
+from .openai import Creation, File, OpenAIAccount, OpenAIBatch
+from .script import Script
 from .tokens import EntraIssuer
-from .wire import ApiError, Call, Json
+from .wire import ApiError, Call, Field, Json, Reply
 
 
 class AzureBatch(OpenAIBatch):
@@ -23,9 +24,35 @@ class AzureAccount(OpenAIAccount):
     batch_type = AzureBatch
     base_path = "/openai/v1"
     issuer: EntraIssuer | None = None  # Set by `Sandbox.entra`.
+    fails_when_full = False  # It depends on the region.
+    processing_seconds: float = 0  # Until an upload can be used.
 
     def _routes(self) -> Routes:
-        return self._reading_routes()
+        return super()._routes() | {f"DELETE {self.base_path}/files/([^/]+)": self._delete}
+
+    def _upload(self, call: Call) -> Reply:
+        if not call.form.get("file", Field()).content_type:
+            raise ApiError(400, "The file needs a content type.")
+        return super()._upload(call)
+
+    def _delete(self, call: Call, file_id: str) -> Reply:
+        return Reply.json({"id": file_id, "object": "file", "deleted": bool(self.uploads.pop(file_id, None))})
+
+    def _is_pending(self, file: File) -> bool:
+        return file.purpose == "batch" and self.clock.now() < file.created_at + self.processing_seconds
+
+    def _file_object(self, file_id: str, file: File) -> Json:
+        return super()._file_object(file_id, file) | ({"status": "pending"} if self._is_pending(file) else {})
+
+    def _endpoint_of_lines(self, creation: Creation) -> None:
+        if self._is_pending(self._file(creation.input_file_id)):
+            raise ApiError(400, "The input file has not been processed yet.")
+
+    def _queue_is_full(self, limit: int) -> Script:
+        if self.fails_when_full:
+            return super()._queue_is_full(limit)
+        message = f"The number of enqueued tokens has surpassed the configured limit of {limit // 1000}K."
+        raise ApiError(400, message, "token_limit_exceeded")
 
     def _admit(self, call: Call) -> None:
         has_token = self.issuer and self.issuer.accepts(call.bearer)

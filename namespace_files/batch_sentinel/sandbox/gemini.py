@@ -1,9 +1,15 @@
-"""The Gemini Developer API's batches, for reading."""
+"""The Gemini Developer API's batches, and the upload of their input."""
 
+import secrets
 from collections.abc import Iterator
+from typing import Annotated
 
+import msgspec
+
+from ..clock import Clock
 from .account import Account, Routes
 from .batch import Batch, Outcome, Request, State, jsonl
+from .script import Script
 from .wire import ApiError, Call, Json, Reply, rfc_3339
 
 STATES = {
@@ -14,6 +20,20 @@ STATES = {
     "expired": "EXPIRED",
     "cancelled": "CANCELLED",
 }
+
+
+class Line(msgspec.Struct):
+    key: str
+    request: Json
+
+
+class NewBatch(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    display_name: Annotated[str, msgspec.Meta(min_length=1, max_length=128)]
+    input_config: dict[str, str]
+
+
+class Creation(msgspec.Struct, forbid_unknown_fields=True):
+    batch: NewBatch
 
 
 class GeminiBatch(Batch):
@@ -32,7 +52,7 @@ class GeminiBatch(Batch):
         batch: Json = {
             "name": name,
             "model": f"models/{self.model}",
-            "displayName": "sandbox",
+            "displayName": script.name,
             "state": f"BATCH_STATE_{STATES.get(state.status, 'RUNNING')}",
             "inputConfig": self._input(),
             "createTime": rfc_3339(self.created_at),
@@ -72,6 +92,8 @@ class GeminiBatch(Batch):
     def _result(self, request: Request, outcome: Outcome) -> Json:
         if outcome in ("failed", "unrun"):
             return {"error": {"code": 3, "message": self.script.error_message}}
+        if "content" in request.body:
+            return {"response": {"embedding": {"values": [0.6, 0.0, -0.8]}, "tokenCount": 20}}
         return {"response": gemini_reply(request, outcome)}
 
 
@@ -93,16 +115,72 @@ class GeminiAccount(Account):
     batch_type = GeminiBatch
     largest_page = 100
 
+    def __init__(self, root_url: str, key: str, clock: Clock) -> None:
+        super().__init__(root_url, key, clock)
+        self.uploads: dict[str, bytes] = {}
+        self._sessions: dict[str, tuple[int, bytearray]] = {}  # Each with the size that was announced.
+
     def _routes(self) -> Routes:
         return {
             "GET /v1beta/batches": self._list,
             "GET /v1beta/batches/([^/]+)": self._retrieve,
             "GET /v1beta/files/[^/]+:download": self._redirect,
             "GET /download/v1beta/files/batch-([^/]+):download": self._download,
+            "POST /upload/v1beta/files": self._upload,
+            "DELETE /v1beta/files/([^/]+)": self._delete,
+            "POST /v1beta/models/([^/]+):(batchGenerateContent|asyncBatchEmbedContent)": self._create,
+            "POST /v1beta/batches/([^/]+):cancel": self._cancel,
         }
 
+    def _upload(self, call: Call) -> Reply:
+        command = call.headers.get("x-goog-upload-command", "")
+        if command == "start" and call.headers.get("x-goog-upload-protocol") == "resumable":
+            session = secrets.token_hex(12)
+            self._sessions[session] = int(call.headers["x-goog-upload-header-content-length"]), bytearray()
+            url = f"{call.root_url}{call.path}?upload_id={session}&upload_protocol=resumable"
+            return Reply(headers={"x-goog-upload-url": url, "x-goog-upload-status": "active"})
+        size, content = self._sessions.get(session := call.query.get("upload_id", ""), (None, bytearray()))
+        if size is None or call.headers.get("x-goog-upload-offset") != str(len(content)):
+            raise ApiError(400, "There is no such upload, or it is at another offset.")
+        content += call.body
+        if "finalize" not in command:
+            return Reply(headers={"x-goog-upload-status": "active"})
+        if len(content) != size:
+            raise ApiError(400, "The upload has another size than was announced.")
+        del self._sessions[session]
+        self.uploads[session] = bytes(content)
+        reply = Reply.json({"file": {"name": f"files/{session}", "sizeBytes": str(size), "state": "ACTIVE"}})
+        return Reply(200, reply.body, reply.headers | {"x-goog-upload-status": "final"})
+
+    def _delete(self, call: Call, file_id: str) -> Reply:
+        self.uploads.pop(file_id, None)
+        return Reply.json({})
+
+    def _create(self, call: Call, model: str, method: str) -> Reply:
+        wanted = msgspec.json.decode(call.body, type=Creation).batch
+        file_id = (wanted.input_config.get("fileName") or wanted.input_config.get("file_name", "")).removeprefix(
+            "files/"
+        )
+        if file_id not in self.uploads:
+            raise ApiError(400, "The input file does not exist.", "INVALID_ARGUMENT")
+        lines = msgspec.json.Decoder(Line).decode_lines(self.uploads[file_id])
+        if any(("content" if "Embed" in method else "contents") not in line.request for line in lines):
+            raise ApiError(400, f"A request does not suit {method}.", "INVALID_ARGUMENT")
+        requests = [Request(line.key, line.request) for line in lines]
+        batch = self._submit(requests, model=model, name=wanted.display_name, input_file_id=file_id)
+        return Reply.json(self._show(call, batch, State("queued")))
+
+    def _queue_is_full(self, limit: int) -> Script:
+        message = "You exceeded your current quota, please check your plan and billing details."
+        raise ApiError(429, message, "RESOURCE_EXHAUSTED")
+
+    def _cancel(self, call: Call, batch_id: str) -> Reply:
+        super()._cancel(call, batch_id)
+        return Reply.json({})
+
     def _admit(self, call: Call) -> None:
-        if call.headers.get("x-goog-api-key") != self.key:
+        # An upload's session stands in for the key.
+        if call.headers.get("x-goog-api-key") != self.key and call.query.get("upload_id") not in self._sessions:
             raise ApiError(400, "API key not valid. Please pass a valid API key.", "INVALID_ARGUMENT")
 
     def _error_body(self, error: ApiError) -> Json:

@@ -1,9 +1,8 @@
-"""Groq's Batch API, for reading."""
+"""Groq's Batch API."""
 
-from .account import Routes
 from .batch import WINDOW_SECONDS, State
-from .openai import OpenAIAccount, OpenAIBatch
-from .wire import Call, Json, Reply
+from .openai import Creation, OpenAIAccount, OpenAIBatch
+from .wire import ApiError, Call, Json, Reply
 
 
 class GroqBatch(OpenAIBatch):
@@ -18,9 +17,12 @@ class GroqBatch(OpenAIBatch):
 class GroqAccount(OpenAIAccount):
     batch_type = GroqBatch
     base_path = "/openai/v1"
+    upload_prefix = "file_"
+    fails_when_full = False  # How it shows a full queue is not documented.
 
-    def _routes(self) -> Routes:
-        return self._reading_routes()
+    def _endpoint_of_lines(self, creation: Creation) -> None:
+        if creation.endpoint != "/v1/chat/completions":
+            raise ApiError(400, "endpoint must be /v1/chat/completions.")
 
     def _list(self, call: Call) -> Reply:
         batches, cursor = self._by_token(call, "cursor", self.largest_page)

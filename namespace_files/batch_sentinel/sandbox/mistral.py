@@ -1,8 +1,13 @@
-"""Mistral's batch jobs, for reading."""
+"""Mistral's batch jobs."""
+
+from typing import Annotated
+
+import msgspec
 
 from .account import Routes
 from .batch import Outcome, Request, State
-from .openai import Job, OpenAIAccount
+from .openai import BareLine, File, Job, OpenAIAccount
+from .script import Script
 from .wire import ApiError, Call, Json, Reply
 
 STATUSES = {
@@ -14,6 +19,17 @@ STATUSES = {
     "expired": "TIMEOUT_EXCEEDED",
     "cancelled": "CANCELLED",
 }
+
+_Name = Annotated[str, msgspec.Meta(min_length=1, max_length=32)]
+_Value = Annotated[str, msgspec.Meta(min_length=1, max_length=512)]
+
+
+class Creation(msgspec.Struct, forbid_unknown_fields=True):
+    input_files: tuple[str]
+    endpoint: str
+    model: str
+    metadata: dict[_Name, _Value] | None = None
+    timeout_hours: Annotated[int, msgspec.Meta(ge=1, le=168)] = 24
 
 
 class MistralBatch(Job):
@@ -53,13 +69,29 @@ class MistralBatch(Job):
 class MistralAccount(OpenAIAccount):
     batch_type = MistralBatch
     base_path = ""
+    line_type = BareLine
 
     def _routes(self) -> Routes:
         return {
             "GET /v1/batch/jobs": self._list,
             "GET /v1/batch/jobs/([^/]+)": self._retrieve,
             "GET /v1/files/([^/]+)/content": self._download,
+            "POST /v1/files": self._upload,
+            "POST /v1/batch/jobs": self._create,
+            "POST /v1/batch/jobs/([^/]+)/cancel": self._cancel,
         }
+
+    def _file_object(self, file_id: str, file: File) -> Json:
+        return super()._file_object(file_id, file) | {"sample_type": "batch_request", "source": "upload"}
+
+    def _create(self, call: Call) -> Reply:
+        job = msgspec.json.decode(call.body, type=Creation)
+        batch = self._start(job.input_files[0], job.endpoint, model=job.model, metadata=job.metadata)
+        return Reply.json(self._show(call, batch, State("queued")))
+
+    def _queue_is_full(self, limit: int) -> Script:
+        """That it refuses is documented. The status and the words are not."""
+        raise ApiError(400, "The workspace has too many pending requests.")
 
     def _error_body(self, error: ApiError) -> Json:
         return {"detail": error.message}

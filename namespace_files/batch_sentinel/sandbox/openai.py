@@ -1,6 +1,5 @@
 """OpenAI's Batch and Files APIs."""
 
-import email
 import secrets
 import uuid
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from .account import Account, Routes
 from .batch import WINDOW_SECONDS, Batch, Outcome, Request, State, jsonl
 from .openai_bodies import answer
 from .script import Script
-from .wire import ApiError, Call, Json, Reply
+from .wire import ApiError, Call, Field, Json, Reply
 
 STATUS_OF_CODE = {"rate_limit_exceeded": 429, "insufficient_quota": 429, "server_error": 500, "model_not_found": 404}
 
@@ -22,6 +21,11 @@ class RequestLine(msgspec.Struct):
     custom_id: str
     method: Literal["POST"]
     url: str
+    body: Json
+
+
+class BareLine(msgspec.Struct):
+    custom_id: str
     body: Json
 
 
@@ -135,20 +139,19 @@ class OpenAIAccount(Account):
     batch_type: ClassVar[type[Batch]] = OpenAIBatch
     base_path = "/v1"
     largest_page = 100
+    line_type: ClassVar[type[RequestLine | BareLine]] = RequestLine
+    fails_when_full = True  # or else it refuses the create call
+    upload_prefix: ClassVar[str] = "file-"
 
     def __init__(self, root_url: str, key: str, clock: Clock) -> None:
         super().__init__(root_url, key, clock)
-        self._uploads: dict[str, File] = {}
+        self.uploads: dict[str, File] = {}
 
     def _routes(self) -> Routes:
-        return self._reading_routes() | {
-            "POST /v1/batches": self._create,
-            "POST /v1/batches/([^/]+)/cancel": self._cancel,
-            "POST /v1/files": self._upload,
-        }
-
-    def _reading_routes(self) -> Routes:
         return {
+            f"POST {self.base_path}/batches": self._create,
+            f"POST {self.base_path}/batches/([^/]+)/cancel": self._cancel,
+            f"POST {self.base_path}/files": self._upload,
             f"GET {self.base_path}/batches": self._list,
             f"GET {self.base_path}/batches/([^/]+)": self._retrieve,
             f"GET {self.base_path}/files/([^/]+)": self._describe_file,
@@ -172,47 +175,51 @@ class OpenAIAccount(Account):
 
     def _create(self, call: Call) -> Reply:
         creation = msgspec.json.decode(call.body, type=Creation)
-        requests, verdict = _validate(self._file(creation.input_file_id).content, creation.endpoint)
-        model = requests[0].body.get("model") if requests else None
-        batch = self._submit(requests, endpoint=creation.endpoint, metadata=creation.metadata, model=model, **verdict)
-        batch.input_file_id = creation.input_file_id
+        batch = self._start(creation.input_file_id, self._endpoint_of_lines(creation), metadata=creation.metadata)
         return Reply.json(self._show(call, batch, State("validating")))
 
+    def _endpoint_of_lines(self, creation: Creation) -> str | None:
+        """None where the lines choose."""
+        return creation.endpoint
+
+    def _start(self, file_id: str, endpoint: str | None, **given: Any) -> Batch:
+        requests, found = read_input(self._file(file_id).content, self.line_type, endpoint)
+        return self._submit(requests, input_file_id=file_id, **found | given)
+
     def _queue_is_full(self, limit: int) -> Script:
+        if not self.fails_when_full:
+            return super()._queue_is_full(limit)
         message = f"Enqueued token limit reached. Limit: {limit:,} enqueued tokens. Please try again later."
         return Script(
             ending="failed", phase="validating", duration=2, error_code="token_limit_exceeded", error_message=message
         )
 
     def _upload(self, call: Call) -> Reply:
-        form = email.message_from_bytes(
-            f"Content-Type: {call.headers.get('content-type')}\r\n\r\n".encode() + call.body
-        )
-        parts = {part.get_param("name", header="content-disposition"): part for part in form.walk()}
-        if "file" not in parts or "purpose" not in parts or parts["purpose"].get_payload() != "batch":
+        form = call.form
+        if "file" not in form or form.get("purpose", Field()).content != b"batch":
             raise ApiError(400, "Send a multipart form with 'file' and 'purpose' set to 'batch'.")
-        file_id, content = f"file-{secrets.token_hex(11)}", cast(bytes, parts["file"].get_payload(decode=True))
-        self._uploads[file_id] = File(content, parts["file"].get_filename("upload"), "batch", self.clock.now())
+        file_id = self.upload_prefix + secrets.token_hex(11)
+        self.uploads[file_id] = File(form["file"].content, form["file"].filename, "batch", self.clock.now())
         return self._describe_file(call, file_id)
 
     def _describe_file(self, call: Call, file_id: str) -> Reply:
-        file = self._file(file_id)
-        return Reply.json(
-            {
-                "id": file_id,
-                "object": "file",
-                "bytes": len(file.content),
-                "created_at": int(file.created_at),
-                "expires_at": int(file.created_at) + 30 * 24 * 3600,
-                "filename": file.filename,
-                "purpose": file.purpose,
-                "status": "processed",
-            }
-        )
+        return Reply.json(self._file_object(file_id, self._file(file_id)))
+
+    def _file_object(self, file_id: str, file: File) -> Json:
+        return {
+            "id": file_id,
+            "object": "file",
+            "bytes": len(file.content),
+            "created_at": int(file.created_at),
+            "expires_at": int(file.created_at) + 30 * 24 * 3600,
+            "filename": file.filename,
+            "purpose": file.purpose,
+            "status": "processed",
+        }
 
     def _file(self, file_id: str) -> File:
-        if file_id in self._uploads:
-            return self._uploads[file_id]
+        if file_id in self.uploads:
+            return self.uploads[file_id]
         if batch := self._by_input.get(file_id):
             return File(batch.request_lines(), "requests.jsonl", "batch", batch.created_at)
         match file_id.split("-", 2):
@@ -230,26 +237,31 @@ def _error_body(error: ApiError) -> Json:
     return {"error": {"message": error.message, "type": kind, "param": None, "code": code}}
 
 
-def _validate(content: bytes, endpoint: str) -> tuple[list[Request], dict[str, Any]]:
-    """The requests of an input file, or else the members of a script that fails the batch."""
+def read_input(
+    content: bytes, line_type: type[RequestLine | BareLine], endpoint: str | None
+) -> tuple[list[Request], dict[str, Any]]:
+    """The requests of an input file, and the members of a script that runs them or fails the batch."""
+    found: dict[str, Any] = {"endpoint": endpoint} if endpoint else {}
 
     def failure(code: str, message: str, line: int | None) -> tuple[list[Request], dict[str, Any]]:
         error = {"error_code": code, "error_message": message, "error_line": line}
-        return [], {"ending": "failed", "phase": "validating", **error}
+        return [], {"ending": "failed", "phase": "validating", **found, **error}
 
     if not content:
         return failure("empty_file", "The input file is empty.", None)
     requests: dict[str, Request] = {}
     for number, raw in enumerate(content.removesuffix(b"\n").split(b"\n"), 1):
         try:
-            line = msgspec.json.decode(raw, type=RequestLine)
+            line: RequestLine | BareLine = msgspec.json.decode(raw, type=line_type)
         except msgspec.ValidationError as error:
             return failure("invalid_request", str(error), number)
         except (msgspec.DecodeError, UnicodeDecodeError):
             return failure("invalid_json_line", "This line is not parseable as valid JSON.", number)
         if line.custom_id in requests:
             return failure("duplicate_custom_id", "The custom_id for this request is a duplicate.", number)
-        if line.url != endpoint:
+        if isinstance(line, RequestLine) and line.url != (endpoint or line.url):
             return failure("url_mismatch", "The URL of this request does not match the batch's endpoint.", number)
         requests[line.custom_id] = Request(line.custom_id, line.body)
-    return list(requests.values()), {}
+        if number == 1:
+            found = {"endpoint": getattr(line, "url", endpoint), "model": line.body.get("model")}
+    return list(requests.values()), found

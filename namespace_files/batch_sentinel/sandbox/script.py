@@ -31,6 +31,7 @@ class Script(msgspec.Struct, frozen=True, kw_only=True):
     endpoint: str = "/v1/chat/completions"
     model: str | None = None
     metadata: dict[str, str] | None = None
+    name: str = "sandbox"  # where a batch has a name in place of metadata
     inline: bool = False  # its requests came in calls, not in a file (Gemini, Mistral, xAI)
     id: str | None = None
     input_file_id: str | None = None  # which several batches may share

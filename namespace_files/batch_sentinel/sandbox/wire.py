@@ -1,14 +1,21 @@
 """One HTTP exchange, as plain values."""
 
+import email
 import hashlib
 import re
 from datetime import UTC, datetime
 from email.utils import formatdate
-from typing import Any, Self
+from typing import Any, NamedTuple, Self, cast
 
 import msgspec
 
 Json = dict[str, Any]
+
+
+class Field(NamedTuple):
+    content: bytes = b""
+    filename: str = ""
+    content_type: str | None = None
 
 
 class Call(msgspec.Struct, frozen=True):
@@ -24,6 +31,18 @@ class Call(msgspec.Struct, frozen=True):
     def bearer(self) -> str | None:
         scheme, _, key = self.headers.get("authorization", "").partition(" ")
         return key if scheme == "Bearer" else None
+
+    @property
+    def form(self) -> dict[str, Field]:
+        """The fields of a multipart body, in their order."""
+        form = email.message_from_bytes(
+            f"Content-Type: {self.headers.get('content-type')}\r\n\r\n".encode() + self.body
+        )
+        return {
+            str(name): Field(cast(bytes, part.get_payload(decode=True)), part.get_filename(""), part["content-type"])
+            for part in form.walk()
+            if (name := part.get_param("name", header="content-disposition"))
+        }
 
 
 class Reply(msgspec.Struct, frozen=True):

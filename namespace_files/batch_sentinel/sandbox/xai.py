@@ -1,12 +1,21 @@
-"""xAI's Batch API over REST, for reading."""
+"""xAI's Batch API over REST."""
 
+import secrets
 from collections.abc import Iterator
 
+import msgspec
+
+from ..clock import Clock
 from .account import Account, Routes
 from .batch import WINDOW_SECONDS, State
-from .openai import OpenAIBatch
+from .openai import OpenAIBatch, RequestLine, read_input
 from .openai_bodies import answer
 from .wire import ApiError, Call, Json, Reply, rfc_3339
+
+
+class Creation(msgspec.Struct, forbid_unknown_fields=True):
+    name: str
+    input_file_id: str
 
 
 class XAIBatch(OpenAIBatch):
@@ -18,7 +27,7 @@ class XAIBatch(OpenAIBatch):
         rest = total - state.succeeded - state.failed
         return {
             "batch_id": self.id,
-            "name": "sandbox",
+            "name": script.name,
             "create_time": _date(self.created_at),
             "expire_time": _date(self.created_at + 30 * WINDOW_SECONDS),
             "cancel_time": _date(state.ended_at) if state.status in ("cancelled", "failed") else None,
@@ -53,12 +62,34 @@ class XAIAccount(Account):
     base_path = "/v1"
     largest_page = 100
 
+    def __init__(self, root_url: str, key: str, clock: Clock) -> None:
+        super().__init__(root_url, key, clock)
+        self.uploads: dict[str, bytes] = {}
+
     def _routes(self) -> Routes:
         return {
             "GET /v1/batches": self._list,
             "GET /v1/batches/([^/]+)": self._retrieve,
             "GET /v1/batches/([^/]+)/results": self._results,
+            "POST /v1/files": self._upload,
+            "POST /v1/batches": self._create,
+            "POST /v1/batches/([^/]+):cancel": self._cancel,
         }
+
+    def _upload(self, call: Call) -> Reply:
+        if list(form := call.form)[-1:] != ["file"]:
+            raise ApiError(400, "Send a multipart form whose last field is 'file'.")
+        file_id, file = f"file_{secrets.token_hex(11)}", form["file"]
+        self.uploads[file_id] = file.content
+        return Reply.json({"id": file_id, "object": "file", "bytes": len(file.content), "filename": file.filename})
+
+    def _create(self, call: Call) -> Reply:
+        creation = msgspec.json.decode(call.body, type=Creation)
+        if creation.input_file_id not in self.uploads:
+            raise ApiError(404, f"No file found with id '{creation.input_file_id}'.")
+        requests, found = read_input(self.uploads[creation.input_file_id], RequestLine, None)
+        batch = self._submit(requests, input_file_id=creation.input_file_id, name=creation.name, **found)
+        return Reply.json(self._show(call, batch, State("validating")))
 
     def _admit(self, call: Call) -> None:
         if call.bearer != self.key:

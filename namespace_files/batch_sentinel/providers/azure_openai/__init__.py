@@ -11,6 +11,7 @@ from ...times import DAY
 from ..base import NEUTRAL_CHANNELS, Billing, Page, SignIn, levels_of
 from ..openai import OpenAI
 from ..replies import page_by_last_id
+from ..submission import on_demand
 
 if TYPE_CHECKING:
     from ...transport.connection import Connection
@@ -27,7 +28,8 @@ class AzureOpenAI(OpenAI):
     billing = Billing("azure")
     contracts: ClassVar = levels_of(name)
     line_format = replace(OpenAI.line_format, name=name)
-    submission = None
+    submission = on_demand(__name__, "AzureSubmission")
+    shortest_poll = 60
     readback_members = f"{OpenAI.readback_members} input_blob output_blob error_blob"
     shows = frozenset({"model", "metadata"})
     lists_newest_first = False

@@ -9,6 +9,7 @@ import msgspec
 
 from ...model.batch import ENDED, Batch, State
 from ...model.decoding import member
+from ...model.names import in_name
 from ...text import one_line
 from ...times import HOUR, epoch_seconds
 from ..base import Billing, Count, Page, Provider, levels_of
@@ -24,6 +25,7 @@ from ..replies import (
     shown_files,
     shown_metadata,
 )
+from ..submission import on_demand
 
 if TYPE_CHECKING:
     from ...transport.connection import Bookmark, Connection
@@ -98,6 +100,7 @@ class Gemini(Provider):
     resource_prefix = "batches/"
     billing = Billing("google")
     contracts: ClassVar = levels_of(name)
+    submission = on_demand(__name__, "GeminiSubmission")
     readback_members = (
         "name done response error metadata.state metadata.createTime metadata.updateTime metadata.endTime "
         "metadata.model metadata.displayName metadata.inputConfig metadata.output "
@@ -152,7 +155,8 @@ class Gemini(Provider):
             succeeded=0 if state is State.EXPIRED and not results else succeeded,
             failed=stats.failed_request_count if stats else None,
             model=shown((wire.model or "").removeprefix("models/")),
-            metadata=shown_metadata(wire.display_name and {"display_name": wire.display_name}),
+            metadata=shown_metadata(wire.display_name and {"display_name": wire.display_name})
+            | in_name(wire.display_name),
             errors=errors,
             queued=status in ("PENDING", "QUEUED"),
             input_files=shown_files((wire.input_config or _Input()).file_name),

@@ -11,6 +11,7 @@ from ...model.batch import Batch, State
 from ..base import NEUTRAL_CHANNELS, Billing, Page, levels_of, with_path_of
 from ..openai import OpenAI
 from ..replies import shaped
+from ..submission import on_demand
 
 if TYPE_CHECKING:
     from ...transport.connection import Connection
@@ -33,7 +34,7 @@ class Groq(OpenAI):
     billing = Billing("groq", discounts_cache=False)
     contracts: ClassVar = levels_of(name)
     line_format = replace(OpenAI.line_format, name=name)
-    submission = None
+    submission = on_demand(__name__, "GroqSubmission")
     shows = frozenset({"endpoint", "metadata"})
     lists_newest_first = False
     scopes: ClassVar = {}

@@ -25,6 +25,7 @@ from ..replies import (
     shown_metadata,
     unreadable,
 )
+from ..submission import on_demand
 
 if TYPE_CHECKING:
     from ...transport.connection import Bookmark, Connection
@@ -71,6 +72,7 @@ class Mistral(Provider):
     billing = Billing("mistral")
     contracts: ClassVar = levels_of(name)
     line_format = msgspec.structs.replace(FORMAT, name=name)
+    submission = on_demand(__name__, "MistralSubmission")
     readback_members = (
         "id object endpoint model agent_id status errors metadata input_files output_file error_file created_at "
         "started_at completed_at total_requests completed_requests succeeded_requests failed_requests"

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from itertools import chain
-from typing import TYPE_CHECKING, Any
-
-import msgspec
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ...model.decoding import member
 from ...text import choose_from, one_line
-from ..replies import segment, shaped
+from ..replies import segment
 from ..submission import (
     Json,
     LineProblems,
@@ -25,25 +22,27 @@ from ..submission import (
     objects_in,
     post_once,
 )
+from ..uploads import id_of, post_form
 
 if TYPE_CHECKING:
     from ...transport.connection import Connection
 
-_EMBEDDINGS = "/v1/embeddings"
+CHAT, RESPONSES, EMBEDDINGS = "/v1/chat/completions", "/v1/responses", "/v1/embeddings"
+AUDIO = ("/v1/audio/transcriptions", "/v1/audio/translations")  # Only compatible vendors take these in a batch.
 _MODERATIONS = "/v1/moderations"
 _ENDPOINTS = (
-    "/v1/responses",
-    "/v1/chat/completions",
+    RESPONSES,
+    CHAT,
     "/v1/completions",
-    _EMBEDDINGS,
+    EMBEDDINGS,
     _MODERATIONS,
     "/v1/images/generations",
     "/v1/images/edits",
 )
 # A body needs one of its endpoint's fields. A response can also continue from what the provider has stored.
 _CONTENT = {
-    "/v1/responses": ("input", "prompt", "previous_response_id", "conversation"),
-    _EMBEDDINGS: ("input",),
+    RESPONSES: ("input", "prompt", "previous_response_id", "conversation"),
+    EMBEDDINGS: ("input",),
     _MODERATIONS: ("input",),
     "/v1/images/generations": ("prompt",),
     "/v1/images/edits": ("prompt",),
@@ -62,12 +61,16 @@ _CHAT_PARTS = {
     "image": _CHAT_IMAGE,
     "input_file": '{"type":"file","file":{"file_id":…}}',
 }
-_NOT_IN_CHAT = {
+_NOT_IN_ANY_CHAT = {
     "input": "Use messages.",
-    "instructions": "Put them in a developer message.",
+    "instructions": "Put them in a system message.",
     "system": "Put it in a system message.",
-    "max_output_tokens": "Use max_completion_tokens.",
+    "max_output_tokens": "Use max_tokens.",
     "text": f"Write response_format as {_CHAT_FORMAT}.",
+}
+_NOT_IN_CHAT = _NOT_IN_ANY_CHAT | {
+    "instructions": "Put them in a developer message.",
+    "max_output_tokens": "Use max_completion_tokens.",
 }
 _RESPONSES_IMAGE = '{"type":"input_image","image_url":"https://…"}'
 _RESPONSES_FORMAT = '{"type":"json_schema","name":…,"schema":…}'
@@ -86,18 +89,26 @@ _NOT_IN_RESPONSES = {
 }
 
 
-class _Uploaded(msgspec.Struct):
-    id: str
-
-
-def _check_content(url: str, body: Json) -> LineProblems:
-    if url == "/v1/chat/completions" and not (body.get("messages") and isinstance(body["messages"], list)):
-        yield "missing_messages", "The body needs a list of messages."
-    elif (names := _CONTENT.get(url)) and all(body.get(name) is None for name in names):
+def _lack_of_content(url: str, body: Json) -> tuple[str, str] | None:
+    if url == CHAT and not (body.get("messages") and isinstance(body["messages"], list)):
+        return "missing_messages", "The body needs a list of messages."
+    if (names := _CONTENT.get(url)) and all(body.get(name) is None for name in names):
         instead = " It does not accept messages." if "messages" in body else ""
-        yield "missing_input", f"The body has no {names[0]}, which {url} needs.{instead}"
-    elif check := _SHAPES.get(url):
-        yield from check(body)
+        return "missing_input", f"The body has no {names[0]}, which {url} needs.{instead}"
+    return None
+
+
+def check_loosely(endpoint: str, body: Json) -> LineProblems:
+    """For a compatible vendor, which may take more than OpenAI does. It finds only what is in another API's form."""
+    if endpoint == CHAT:
+        yield from misplaced(body, _NOT_IN_ANY_CHAT)
+        yield from check_messages(body["messages"], _CHAT_PARTS)
+        if is_bare_schema(body.get("response_format")):
+            yield "invalid_format", f"response_format is a bare schema. It belongs in {_CHAT_FORMAT}."
+        if any("input_schema" in tool or "parameters" in tool for tool in objects_in(body.get("tools"))):
+            yield "invalid_tool", 'Write each tool as {"type":"function","function":{"name":…}}.'
+    elif endpoint == EMBEDDINGS and "" in _texts(body["input"] or ""):
+        yield "invalid_input", "An input is empty. Fill it in, or leave it out."
 
 
 def _check_chat(body: Json) -> LineProblems:
@@ -180,73 +191,73 @@ def _check_embeddings(body: Json) -> LineProblems:
         yield "input_too_long", f"The inputs have over {_MAX_TOKENS:,} tokens in total. Split the request."
 
 
-_SHAPES = {"/v1/chat/completions": _check_chat, "/v1/responses": _check_responses, _EMBEDDINGS: _check_embeddings}
+_SHAPES = {CHAT: _check_chat, RESPONSES: _check_responses, EMBEDDINGS: _check_embeddings}
 
 
 class OpenAISubmission(SubmissionApi):
+    """Compatible vendors extend this."""
+
     name = "openai"
     title = "OpenAI"
     line_shape = "custom_id, method, url and body"
     parameters_member = "body"
+    endpoints: ClassVar[tuple[str, ...]] = _ENDPOINTS
+    chat_limit: ClassVar[str] = "max_completion_tokens"  # For a request that sets no limit.
     max_requests = 50_000
     max_bytes = 200_000_000
-    max_inputs = 50_000
+    max_inputs: ClassVar[int | None] = 50_000
     has_metadata = True
 
+    def endpoint_of(self, request: Json, parameters: Json) -> str | None:
+        return url if (url := request.get("url")) in self.endpoints else None
+
     def check(self, request: Json, parameters: Json) -> LineProblems:
-        url, model = request.get("url"), parameters.get("model")
-        if request.get("method") != "POST":
-            yield "invalid_method", 'The method must be "POST".'
-        if url in _ENDPOINTS:
-            yield from _check_content(url, parameters)
-        else:
-            advice = choose_from(one_line(url, 60), _ENDPOINTS)
+        endpoint, model = self.endpoint_of(request, parameters), parameters.get("model")
+        yield from self.check_method(request.get("method"), endpoint)
+        if endpoint is None:
+            advice = choose_from(one_line(request.get("url"), 60), self.endpoints)
             yield "invalid_endpoint", f"The url is missing, or is not an endpoint that supports batches. {advice}"
-        if not (model and isinstance(model, str)) and url != _MODERATIONS:
+        elif problem := _lack_of_content(endpoint, parameters):
+            yield problem
+        else:
+            yield from self.check_body(endpoint, parameters)
+        if not (model and isinstance(model, str)) and endpoint != _MODERATIONS and not self.model_on_batch:
             why = " A batch needs one even with a stored prompt." if isinstance(parameters.get("prompt"), dict) else ""
             yield "missing_model", f"The body has no model.{why}"
 
+    def check_method(self, method: object, endpoint: str | None) -> LineProblems:
+        if method != "POST":
+            yield "invalid_method", 'The method must be "POST".'
+
+    def check_body(self, endpoint: str, body: Json) -> LineProblems:
+        return _SHAPES[endpoint](body) if endpoint in _SHAPES else iter(())
+
     def traits(self, request: Json, parameters: Json) -> Traits:
-        url, model = request.get("url"), parameters.get("model")
-        inputs = len(_texts(parameters.get("input"))) if url == _EMBEDDINGS else 0
+        endpoint, model = self.endpoint_of(request, parameters), parameters.get("model")
+        inputs = len(_texts(parameters.get("input"))) if endpoint == EMBEDDINGS else 0
         longest = min(_MAX_TOKENS_PER_TEXT, _MAX_TOKENS // inputs) if inputs else None
-        return Traits(
-            model if model and isinstance(model, str) else None, url if url in _ENDPOINTS else None, inputs, longest
-        )
+        return Traits(model if model and isinstance(model, str) else None, endpoint, inputs, longest)
 
     def token_limit_at(self, request: Json, parameters: Json) -> tuple[str, ...] | None:
         """Chat has two names. Reasoning models refuse the older, and some compatible servers ignore the newer."""
-        uses_older = parameters.get("max_tokens") is not None and parameters.get("max_completion_tokens") is None
-        names = {
-            "/v1/chat/completions": "max_tokens" if uses_older else "max_completion_tokens",
-            "/v1/completions": "max_tokens",
-            "/v1/responses": "max_output_tokens",
-        }
-        return (names[url],) if (url := str(request.get("url"))) in names else None
+        used = (name for name in ("max_completion_tokens", "max_tokens") if parameters.get(name) is not None)
+        in_chat = next(used, self.chat_limit)
+        paths = {CHAT: (in_chat,), "/v1/completions": ("max_tokens",), RESPONSES: ("max_output_tokens",)}
+        return paths.get(self.endpoint_of(request, parameters) or "")
 
     def shapes_its_answer(self, parameters: Json) -> bool:
         wanted = member(parameters.get("response_format") or member(parameters.get("text"), "format"), "type")
         return bool(wanted not in (None, "text") or parameters.get("tools") or parameters.get("functions"))
 
     def upload(self, connection: Connection, file: Upload) -> str:
-        # The form is written here because httpx wants a file for it, and the clean lines exist only as a stream.
-        boundary = file.digest  # A file cannot contain its own digest.
-        part = f"--{boundary}\r\nContent-Disposition: form-data; name="
-        head = (
-            f'{part}"purpose"\r\n\r\nbatch\r\n'
-            f'{part}"file"; filename="requests.jsonl"\r\nContent-Type: application/octet-stream\r\n\r\n'
-        ).encode()
-        tail = f"\r\n--{boundary}--\r\n".encode()
-        headers = {
-            "Content-Type": f"multipart/form-data; boundary={boundary}",
-            "Content-Length": str(len(head) + file.size + len(tail)),
-        }
-        reply = post_once(connection, "/files", content=chain([head], file.blocks(), [tail]), headers=headers)
-        return shaped(reply, _Uploaded, "The uploaded file").id
+        return id_of(post_form(connection, "/files", {"purpose": "batch"}, file))
+
+    def batch_endpoint(self, file: Upload) -> str | None:
+        return file.endpoint
 
     def create(self, connection: Connection, file: Upload, file_id: str | None, metadata: dict[str, str]) -> Any:
-        batch = {"input_file_id": file_id, "endpoint": file.endpoint, "completion_window": "24h", "metadata": metadata}
-        return post_once(connection, "/batches", json=batch)
+        batch = {"input_file_id": file_id, "endpoint": self.batch_endpoint(file), "completion_window": "24h"}
+        return post_once(connection, "/batches", json=batch | {"metadata": metadata})
 
     def cancel(self, connection: Connection, batch_id: str) -> None:
         connection.request_json("POST", f"/batches/{segment(batch_id)}/cancel")

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
 
 from ...model.batch import ENDED, Batch, BatchError, State
+from ...model.decoding import member
+from ...model.failures import ErrorReport
 from ...text import one_line
 from ...times import DAY, epoch_seconds
 from ..base import Billing, Page, Provider, levels_of, with_path_of
 from ..openai.lines import FORMAT
 from ..replies import checked_id, creation_time, segment, shaped, shown, shown_endpoint, shown_files
+from ..submission import on_demand
 
 if TYPE_CHECKING:
     from ...transport.connection import Bookmark, Connection
@@ -49,6 +53,7 @@ class Together(Provider):
     billing = Billing("together", discounted_models=r"Llama-3\.3-70B-Instruct-Turbo$")
     contracts: ClassVar = levels_of(name)
     line_format = msgspec.structs.replace(FORMAT, name=name)
+    submission = on_demand(__name__, "TogetherSubmission")
     readback_members = (
         "id user_id status endpoint model_id progress error input_file_id file_size_bytes output_file_id "
         "error_file_id created_at job_deadline completed_at"
@@ -60,6 +65,11 @@ class Together(Provider):
 
     def api_url(self, given: str) -> str:
         return with_path_of(self.base_url, given)
+
+    def read_refusal(self, headers: Mapping[str, str], body: bytes) -> ErrorReport:
+        """The refusal of an upload names the file that already has its content."""
+        report, held = super().read_refusal(headers, body), member(json.loads(body), "file_id")
+        return report._replace(param=shown(held)) if held else report
 
     def page(self, connection: Connection, cursor: str | None) -> Page:
         jobs = connection.get_json("/batches")

@@ -9,6 +9,7 @@ import msgspec
 
 from ...errors import ProviderError
 from ...model.batch import ENDED, Batch, BatchError, State
+from ...model.names import in_name
 from ...text import one_line
 from ...times import DAY, epoch_seconds
 from ..base import Billing, Count, Page, Provider, levels_of, with_path_of
@@ -22,6 +23,7 @@ from ..replies import (
     shown_metadata,
     unreadable,
 )
+from ..submission import on_demand
 from .lines import FORMAT
 
 if TYPE_CHECKING:
@@ -80,6 +82,7 @@ class XAI(Provider):
     billing = Billing("x-ai", discount_pct=20, discounted_models=r"^grok-4\.(20|3)\b")
     contracts: ClassVar = levels_of(name)
     line_format = FORMAT
+    submission = on_demand(__name__, "XAISubmission")
     readback_members = (
         "batch_id name create_time expire_time create_api_key_id cancel_time cancel_by_xai_message input_file_id "
         "state.num_requests state.num_pending state.num_success state.num_error state.num_cancelled"
@@ -120,7 +123,7 @@ class XAI(Provider):
             succeeded=counters.num_success if counters else None,
             failed=counters.num_error if counters else None,
             cancelled=counters.num_cancelled if counters else None,
-            metadata=shown_metadata(wire.name and {"name": wire.name}),
+            metadata=shown_metadata(wire.name and {"name": wire.name}) | in_name(wire.name),
             errors=errors,
             sealed=bool(wire.input_file_id) or state in (State.FAILED, State.CANCELLED),
             results_until=_latest(wire.expire_time),
