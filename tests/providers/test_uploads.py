@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 import batch_sentinel
 from batch_sentinel import UsageError
@@ -179,5 +180,6 @@ def test_a_name_holds_what_finds_its_batch_again(mark):
     assert (kept["digest"], kept["started_at"]) == (intent.digest, "1772366400")
     assert [stands_for(kept["key"], each) for each in (key, key[1:], None)] == [True, False, False]
     assert [stands_for(kept["model"], each) for each in ("a-model", "another")] == [True, False]
-    assert mark_in(in_name(name)) == (mark and Mark(mark.job, mark.job, 3, 900, *[10**9] * 5, 20))
+    found = mark_in(in_name(name))
+    assert (found and replace(found, key=stands_for(found.key, mark.key))) == (mark and replace(mark, key=True))
     assert in_name(name[:-1]) == in_name("nightly") == in_name(None) == {}

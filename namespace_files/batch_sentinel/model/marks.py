@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 from .batch import OWN_METADATA
 
 PIPELINE_METADATA = "pipeline"
-_JOB, PART_METADATA = f"{OWN_METADATA}job", f"{OWN_METADATA}part"
+JOB_METADATA, PART_METADATA = f"{OWN_METADATA}job", f"{OWN_METADATA}part"
 _WRITTEN = re.compile(r"[0-9a-f]{16}(?:-[0-9]{1,12}){8}")
 
 
@@ -28,11 +28,11 @@ class Mark(Struct, frozen=True):
     retries: int  # The rounds that may follow this one.
 
     def metadata(self) -> dict[str, str]:
-        return {_JOB: self.key, PART_METADATA: "-".join(map(str, astuple(self)[1:]))}
+        return {JOB_METADATA: self.key, PART_METADATA: "-".join(map(str, astuple(self)[1:]))}
 
 
 def mark_in(metadata: Mapping[str, str]) -> Mark | None:
     if not _WRITTEN.fullmatch(written := metadata.get(PART_METADATA, "")):
         return None
     job, *numbers = written.split("-")
-    return Mark(metadata.get(_JOB, job), job, *map(int, numbers))
+    return Mark(metadata.get(JOB_METADATA, job), job, *map(int, numbers))

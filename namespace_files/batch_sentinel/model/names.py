@@ -9,14 +9,14 @@ from collections.abc import Mapping
 from msgspec.structs import astuple
 
 from .batch import DIGEST_METADATA, KEY_METADATA, MODEL_METADATA, START_METADATA
-from .marks import PART_METADATA, mark_in
+from .marks import JOB_METADATA, PART_METADATA, mark_in
 
 # No provider is known to take less.
 LONGEST_NAME = 128
 _TAG = "bs1:"  # With the version of the form.
-# The key's hash, the digest, the model's hash and the start. For a part of a job, the members of its mark follow.
-_HEAD, _PART = struct.Struct(">8s32s4sI"), struct.Struct(">8sHH5IH")
-_PACKED = re.compile(rf"(?:\A| ){_TAG}([A-Za-z0-9_-]{{64}}(?:[A-Za-z0-9_-]{{46}})?)\Z")
+# The key's hash, the digest, the model's hash and the start. For a part of a job, its mark follows, with the key hashed.
+_HEAD, _PART = struct.Struct(">8s32s4sI"), struct.Struct(">4s8sHH5IH")
+_PACKED = re.compile(rf"(?:\A| ){_TAG}([A-Za-z0-9_-]{{64}}(?:[A-Za-z0-9_-]{{51}})?)\Z")
 _HASHED = re.compile(r"sha256:([0-9a-f]{8,64})")
 _NO_MODEL = bytes(4)
 
@@ -34,7 +34,7 @@ def as_name(metadata: Mapping[str, str]) -> str:
     packed = _HEAD.pack(_hash(key), digest, _hash(model) if model else _NO_MODEL, start)
     if mark := mark_in(metadata):
         key, job, *numbers, retries = astuple(mark)
-        packed += _PART.pack(bytes.fromhex(job), *numbers, min(retries, 0xFFFF))
+        packed += _PART.pack(_hash(key), bytes.fromhex(job), *numbers, min(retries, 0xFFFF))
     tail = _TAG + base64.urlsafe_b64encode(packed).decode().rstrip("=")
     return f"{re.sub(r'[^A-Za-z0-9_.-]+', '-', key)[: LONGEST_NAME - len(tail) - 1]} {tail}"
 
@@ -49,7 +49,8 @@ def in_name(name: object) -> dict[str, str]:
     if model != _NO_MODEL:
         metadata[MODEL_METADATA] = f"sha256:{model.hex()}"
     if len(packed) > _HEAD.size:
-        job, *numbers = _PART.unpack_from(packed, _HEAD.size)
+        job_key, job, *numbers = _PART.unpack_from(packed, _HEAD.size)
+        metadata[JOB_METADATA] = f"sha256:{job_key.hex()}"
         metadata[PART_METADATA] = "-".join(map(str, [job.hex(), *numbers]))
     return metadata
 
