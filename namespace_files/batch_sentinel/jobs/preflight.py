@@ -98,8 +98,9 @@ def submission_of(provider: str) -> SubmissionApi:
     )
 
 
-def submissions() -> list[SubmissionApi]:
-    return [provider.submission for provider in PROVIDERS.values() if provider.submission]
+def submissions() -> Iterator[SubmissionApi]:
+    """Each is loaded when it is reached."""
+    return (provider.submission for provider in PROVIDERS.values() if provider.submission)
 
 
 def lookalikes(provider: str) -> list[str]:
@@ -109,11 +110,10 @@ def lookalikes(provider: str) -> list[str]:
 
 
 def _detect(request: Json) -> SubmissionApi | None:
-    fitting = [each for each in submissions() if each.parameters_member in request]
-    for each in fitting:
-        if isinstance(parameters := request[each.parameters_member], dict) and each.recognises(request, parameters):
+    for each in submissions():
+        if isinstance(parameters := request.get(each.parameters_member), dict) and each.recognises(request, parameters):
             return each
-    return next(iter(fitting), None)
+    return next((each for each in submissions() if each.parameters_member in request), None)
 
 
 def _read_model(model: str | None) -> str | None:

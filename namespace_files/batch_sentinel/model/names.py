@@ -14,7 +14,7 @@ from .marks import JOB_METADATA, PART_METADATA, mark_in
 # No provider is known to take less.
 LONGEST_NAME = 128
 _TAG = "bs1:"  # With the version of the form.
-# The key's hash, the digest, the model's hash and the start. For a part of a job, its mark follows, with the key hashed.
+# The key's hash, the digest, the model's hash and the start. A job's part adds its mark, with the key hashed.
 _HEAD, _PART = struct.Struct(">8s32s4sI"), struct.Struct(">4s8sHH5IH")
 _PACKED = re.compile(rf"(?:\A| ){_TAG}([A-Za-z0-9_-]{{64}}(?:[A-Za-z0-9_-]{{51}})?)\Z")
 _HASHED = re.compile(r"sha256:([0-9a-f]{8,64})")

@@ -96,6 +96,9 @@ class AnthropicSubmission(SubmissionApi):
     max_bytes = 256_000_000 - _ENVELOPE_BYTES
     has_metadata = False
 
+    def recognises(self, request: Json, parameters: Json) -> bool:
+        return True
+
     def check(self, request: Json, parameters: Json) -> LineProblems:
         model, max_tokens = parameters.get("model"), parameters.get("max_tokens")
         if not (model and isinstance(model, str)):

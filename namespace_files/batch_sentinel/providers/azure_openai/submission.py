@@ -30,6 +30,10 @@ class AzureSubmission(OpenAISubmission):
     max_requests = 100_000
     max_inputs = None
 
+    def recognises(self, request: Json, parameters: Json) -> bool:
+        """A url without /v1 is more often a mistake in a file for OpenAI."""
+        return False
+
     def endpoint_of(self, request: Json, parameters: Json) -> str | None:
         """Its guide writes the url both with and without /v1."""
         return next((each for each in self.endpoints if request.get("url") in (each, each.removeprefix("/v1"))), None)

@@ -208,6 +208,9 @@ class OpenAISubmission(SubmissionApi):
     max_inputs: ClassVar[int | None] = 50_000
     has_metadata = True
 
+    def recognises(self, request: Json, parameters: Json) -> bool:
+        return str(parameters.get("model")).startswith(("gpt-", "ft:gpt-", "text-embedding-", "o1", "o3", "o4"))
+
     def endpoint_of(self, request: Json, parameters: Json) -> str | None:
         return url if (url := request.get("url")) in self.endpoints else None
 
