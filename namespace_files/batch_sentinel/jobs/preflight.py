@@ -175,7 +175,7 @@ class _Scan:
         self.submission: SubmissionApi | None = None
         self.model, self._split, self._choose = model, split, choose
         self.requests = self.size = self._inputs = 0
-        self.needs_requests = self.lacks_model = False
+        self.needs_requests = self.lacks_model = self._has_begun = False
         self.digest = hashlib.sha256()
         self.problems: list[Problem] = []
         self.counts: Counter[str] = Counter()
@@ -256,6 +256,8 @@ class _Scan:
         shaped_for = None if self.submission and self.submission.parameters_member in request else _detect(request)
         if shaped_for and not self.submission:
             self.follow(self._choose(shaped_for))
+        if self.submission and not self._has_begun:
+            self.submission, self._has_begun = self.submission.for_line(request), True
         submission = self.submission
         if submission and shaped_for and submission.parameters_member not in request:
             shapes = f"The line is shaped for {shaped_for.title}, and {submission.title} takes {submission.line_shape}."

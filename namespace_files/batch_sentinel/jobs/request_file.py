@@ -90,12 +90,13 @@ class RequestFile:
 
 def write_outline(file: RequestFile, submission: SubmissionApi, path: Path) -> None:
     parameters_member, shaping = submission.parameters_member, submission.shaping_members
-    beside = {submission.id_member, "method", "url"}
+    beside: set[str] = set()
     with scratch_folder(path.parent) as scratch:
         (partial := scratch / path.name).touch(0o600)
         with gzip.open(partial, "wb", compresslevel=1) as out:
             for line in file.lines():
                 request = ANY_JSON.decode(line)
+                beside = beside or {submission.for_line(request).id_member, "method", "url"}
                 outline = {name: value for name, value in request.items() if name in beside}
                 outline[parameters_member] = {
                     name: _outlined(name, value, shaping) for name, value in request[parameters_member].items()

@@ -131,6 +131,10 @@ class SubmissionApi(ABC):
     # Parameters of its own that shape an answer and hold no prompt, at any of the first levels. Outlines keep them.
     shaping_members: ClassVar[frozenset[str]] = frozenset()
 
+    def for_line(self, request: Json) -> SubmissionApi:
+        """The rules for a file that starts with this line, where model families differ in their ids or limits."""
+        return self
+
     def recognises(self, request: Json, parameters: Json) -> bool:
         """Whether the line is for this provider, and not for the first that has the same `parameters_member`.
 
