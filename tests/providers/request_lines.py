@@ -15,6 +15,8 @@ MODELS = {
     "groq": "llama-3.1-8b-instant",
     "together": "meta-llama/Llama-3.3-70B-Instruct-Turbo",
     "xai": "grok-4",
+    "bedrock": "anthropic.claude-haiku-4-5-20251001-v1:0",
+    "vertex": "gemini-2.5-flash",
 }
 
 
@@ -24,7 +26,9 @@ def line(provider, name, prompt="Hello", **more):
     match provider:
         case "anthropic":
             return {"custom_id": name, "params": named}
-        case "gemini":
+        case "bedrock":
+            return {"recordId": name, "modelInput": {"anthropic_version": "bedrock-2023-05-31"} | chat | more}
+        case "gemini" | "vertex":
             return {"key": name, "request": {"contents": [{"role": "user", "parts": [{"text": prompt}]}]} | more}
         case "mistral":
             return {"custom_id": name, "body": chat | more}

@@ -189,7 +189,7 @@ def test_a_listing_past_the_limit_is_refused(world, account, monkeypatch):
 
 @pytest.mark.parametrize("fault", [Fault(), Fault(drop="after"), Fault(drop="before"), Fault(status=503)])
 def test_a_write_can_be_repeated_and_never_replaces_an_object(account, connection, fault):
-    account.fail(fault, path="batches")
+    account.fail(fault, path=r"/batches/a/b|uploadType")
     lines = [json.dumps({"n": number}).encode() + b"\n" for number in range(3)]
     uri = connection.storage.write("a/b.jsonl", lambda: lines)
     assert connection.storage.write("a/b.jsonl", lambda: lines) == uri == f"{account.settings['bucket']}/a/b.jsonl"
@@ -199,6 +199,6 @@ def test_a_write_can_be_repeated_and_never_replaces_an_object(account, connectio
 
 
 def test_a_write_that_is_denied_names_the_permission(account, connection):
-    account.denied.add(account.settings["bucket"])
+    account.fail(Fault(status=403), path=r"/batches/a|uploadType", times=None)
     with pytest.raises(ProviderError, match=r"Writing needs (s3:PutObject|storage\.objects\.create)"):
         connection.storage.write("a.jsonl", lambda: [b"{}\n"])

@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import botocore.session
 import httpx
@@ -77,6 +79,11 @@ def connect(world):
     return settings.load(None, world.secrets).open_accounts(world.secrets)[0].connect(world.clock)
 
 
+def unlisted(storage):
+    """So that a write gets as far as its own call, as when the object appears after the listing."""
+    return mock.patch.object(storage, "list", return_value=[])
+
+
 def test_shards_on_several_pages_are_collected(live_world, account, moto):
     batch = account.add(Script(requests=30, failed=2, age=0, duration=0))
     batch.shards = 5
@@ -96,7 +103,7 @@ def test_an_object_is_written_once_and_read_from_any_byte(live_world, account, m
         storage, bookmark = connection.storage, Bookmark()
         uri = storage.write(name, lambda: [content[:100], content[100:]])
         assert storage.write(name, lambda: [content]) == uri
-        with pytest.raises(ProviderError, match="already exists with other content"):
+        with pytest.raises(ProviderError, match="already exists with other content"), unlisted(storage):
             storage.write(name, lambda: [b"{}\n"])
         assert [(each.uri, each.size) for each in storage.list(uri)] == [(uri, len(content))]
         assert b"".join(storage.read(uri, bookmark)) == content
@@ -108,7 +115,10 @@ def test_an_object_is_written_once_and_read_from_any_byte(live_world, account, m
 def test_a_wrong_secret_is_refused_so_signatures_are_checked(live_world, account, moto):
     live_world.secrets["BEDROCK_API_KEY"] = json.dumps(moto.keys | {"SecretAccessKey": "another-secret-key"})
     with connect(live_world) as connection:
-        with pytest.raises(ProviderError, match="signature we calculated does not match"):
-            connection.storage.write("refused.jsonl", lambda: [b"{}\n"])
-        with pytest.raises(ProviderError, match="signature we calculated does not match"):
-            connection.storage.list("s3://sandbox/batches/")
+        storage, refused = connection.storage, partial(pytest.raises, ProviderError, match="signature we calculated")
+        with refused():
+            storage.list("s3://sandbox/batches/")
+        with refused():
+            next(storage.read("s3://sandbox/batches/plain.jsonl"))
+        with refused(), unlisted(storage):
+            storage.write("refused.jsonl", lambda: [b"{}\n"])

@@ -14,6 +14,7 @@ from .account import Routes
 from .batch import Outcome, Request, State, jsonl
 from .cloud import BUCKET, CloudBatch, without_nulls
 from .s3 import REGION, S3Account
+from .script import Script
 from .wire import ApiError, Call, Json, Reply, rfc_3339
 
 AWS_ACCOUNT = "123456789012"
@@ -220,11 +221,8 @@ class BedrockAccount(S3Account):
                 return Reply.json({"jobArn": self.arn_of(each.id)})
         if any(each.creation["jobName"] == asked.job_name for each in earlier):
             raise ApiError(400, "The provided job name is currently in use.", "ConflictException")
-        if (
-            self.max_unfinished is not None
-            and sum(not each.state().ended_at for each in earlier) >= self.max_unfinished
-        ):
-            raise ApiError(400, "You have reached the quota of jobs for this model.", "ServiceQuotaExceededException")
+        if self.max_unfinished is not None and sum(not each.has_ended for each in earlier) >= self.max_unfinished:
+            self._queue_is_full(self.max_unfinished)
         source, target = asked.input_data_config["s3InputDataConfig"], asked.output_data_config["s3OutputDataConfig"]
         in_folder = [uri for uri in self.objects(source.uri.rstrip("/") + "/") if uri.endswith(".jsonl")]
         rows = self._rows_in(in_folder or [source.uri])
@@ -237,6 +235,9 @@ class BedrockAccount(S3Account):
         given = {"input_file_id": source.uri, "model": asked.model_id}
         batch = self._start(requests, json.loads(call.body), target.uri, problem, **given)
         return Reply.json({"jobArn": self.arn_of(batch.id)})
+
+    def _queue_is_full(self, limit: int) -> Script:
+        raise ApiError(400, "You have reached the quota of jobs for this model.", "ServiceQuotaExceededException")
 
     def _stop_job(self, call: Call, arn: str) -> Reply:
         self._stop(self._batch(self._id_in(arn)), "ConflictException")

@@ -73,7 +73,9 @@ class S3Account(CloudAccount):
         body = _elements(Name=bucket, EncodingType=encoding, IsTruncated=truncated, NextContinuationToken=token)
         for uri, (content, written_at) in page.items():
             key = quote_plus(uri.removeprefix(root), safe="/") if encoding else uri.removeprefix(root)
-            body += f"<Contents>{_elements(Key=key, LastModified=rfc_3339(written_at), Size=len(content))}</Contents>"
+            tag = f'"{hashlib.md5(content, usedforsecurity=False).hexdigest()}"'
+            members = _elements(Key=key, LastModified=rfc_3339(written_at), ETag=tag, Size=len(content))
+            body += f"<Contents>{members}</Contents>"
         document = f'<ListBucketResult xmlns="{NAMESPACE}">{body}</ListBucketResult>'
         return Reply(200, document.encode(), {"content-type": "application/xml"})
 

@@ -226,6 +226,9 @@ class VertexAccount(GoogleAccount):
         batch.id_member = id_member
         return Reply.json(self._show(call, batch, State("validating")))
 
+    def _queue_is_full(self, limit: int) -> Script:
+        raise ApiError(429, "Quota exceeded for the number of concurrent batch prediction jobs.")
+
     def _cancel(self, call: Call, batch_id: str) -> Reply:
         self._stop(self._batch(batch_id), "FAILED_PRECONDITION")
         return Reply.json({})

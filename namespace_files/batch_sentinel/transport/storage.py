@@ -29,6 +29,7 @@ class StoredObject(NamedTuple):
     uri: str
     size: int
     modified_at: float | None
+    md5: str = ""  # In hex, if the listing has it.
 
 
 class Content(NamedTuple):
@@ -77,7 +78,7 @@ class Storage(ABC):
                     raise ProviderError(Failure.UNREADABLE, f"It has more than the limit of {MAX_OBJECTS:,} objects")
                 if not token:
                     self._sizes |= {uri: each.size for uri, each in found.items()}
-                    return sorted(found.values())
+                    return [found[uri] for uri in sorted(found)]
             raise ProviderError(Failure.UNREADABLE, f"Its listing is longer than the limit of {_MAX_PAGES:,} pages")
 
     def size_of(self, uri: str) -> int | None:
@@ -104,18 +105,26 @@ class Storage(ABC):
         An object of that name is never replaced. It counts as written if it has the same bytes, and is an error if not.
         """
         uri, content = self.own_uri(name), _measured(chunks)
+        listed = next((each for each in self.list(uri) if each.uri == uri), None)
+        if listed.md5 == content.md5.hex() if listed else self._created(uri, content):
+            return uri
+        if self._connection.with_retries(lambda: _measured(lambda: self.read(uri))).sha256 != content.sha256:
+            problem = f"{one_line(uri)} already exists with other content, and was not replaced"
+            raise ProviderError(Failure.REFUSED, problem)
+        return uri
+
+    def _created(self, uri: str, content: Content) -> bool:
+        """False if the object exists."""
         try:
             self._connection.with_retries(partial(self._put, *self._split(uri), content))
         except RefusalError as error:
+            if error.http_status == 412:
+                return False
             if error.http_status in (401, 403):
                 raise ProviderError(Failure.REFUSED, f"{_denied(uri, error)}. Writing needs {self.to_write}") from error
-            if error.http_status != 412:
-                error.args = (f"Cannot write {one_line(uri)}. {error}",)
-                raise
-            if self._connection.with_retries(lambda: _measured(lambda: self.read(uri))).sha256 != content.sha256:
-                problem = f"{one_line(uri)} already exists with other content, and was not replaced"
-                raise ProviderError(Failure.REFUSED, problem) from None
-        return uri
+            error.args = (f"Cannot write {one_line(uri)}. {error}",)
+            raise
+        return True
 
     def _split(self, uri: str) -> tuple[str, str]:
         if not (parts := _URI.fullmatch(uri)) or parts[1] != self.scheme:

@@ -12,6 +12,7 @@ from ...model.decoding import member
 from ...model.failures import ErrorReport, read_error
 from ..base import Billing, Page, Parts, SignIn, levels_of
 from ..cloud import CloudProvider
+from ..submission import on_demand
 
 if TYPE_CHECKING:
     from ...transport.connection import Cloud, Connection
@@ -29,6 +30,7 @@ class Bedrock(CloudProvider):
     id_member = "jobArn"
     billing = Billing("aws", by_batch_model=True)
     contracts: ClassVar = levels_of(name)
+    submission = on_demand(__name__, "BedrockSubmission")
     readback_members = (
         "jobArn jobName modelId clientRequestToken roleArn status message submitTime lastModifiedTime endTime "
         "jobExpirationTime timeoutDurationInHours modelInvocationType totalRecordCount processedRecordCount "

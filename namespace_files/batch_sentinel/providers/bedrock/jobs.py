@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -11,6 +12,7 @@ import msgspec
 from ...errors import ProviderError, TransientError
 from ...model.batch import ENDED, Batch, State
 from ...model.decoding import member
+from ...model.names import as_name, in_name
 from ...text import one_line
 from ...times import DAY, HOUR, epoch_seconds
 from ..base import Count, Page
@@ -76,9 +78,9 @@ class _Job(_Counts):
     manifest: _Counts | None = None  # We add it to a job that has ended without counts.
 
 
-def page(connection: Connection, cursor: str | None, size: int = 1_000) -> Page:
-    query: dict[str, Any] = {"maxResults": size, "nextToken": cursor, "sortBy": "CreationTime"}
-    reply = connection.get_json("/model-invocation-jobs", query | {"sortOrder": "Descending"})
+def page(connection: Connection, cursor: str | None, size: int = 1_000, name: str | None = None) -> Page:
+    query: dict[str, Any] = {"maxResults": size, "nextToken": cursor, "nameContains": name}
+    reply = connection.get_json("/model-invocation-jobs", query | {"sortBy": "CreationTime", "sortOrder": "Descending"})
     found = page_by_token(reply, "invocationJobSummaries", "nextToken")
     if arn := next(filter(None, (re.fullmatch(JOB_ARN, str(member(each, "jobArn"))) for each in found.items)), None):
         _ARN_PREFIXES[connection] = arn[1]
@@ -123,6 +125,18 @@ def _manifest(connection: Connection, batch: Batch, uri: str) -> _Counts | None:
         return None
 
 
+def as_token(metadata: Mapping[str, str]) -> str:
+    """Bedrock does not return a job's tags, but returns this. It also ignores a second call with the same one."""
+    return as_name(metadata).rpartition(" ")[2].encode().hex()
+
+
+def _in_token(token: object) -> dict[str, str]:
+    try:
+        return in_name(bytes.fromhex(str(token)).decode())
+    except ValueError:
+        return {}
+
+
 def describe(readback: Any) -> Batch:
     return _described(shaped(readback, _Job, "The batch"))
 
@@ -149,7 +163,7 @@ def _described(job: _Job) -> Batch:
         succeeded=0 if never_started else succeeded,
         failed=failed,
         model=shown(re.sub(r"^arn:.*:(foundation-model|inference-profile)/", "", str(job.model_id or "")), 200),
-        metadata=shown_metadata(job.job_name and {"job_name": job.job_name}),
+        metadata=shown_metadata(job.job_name and {"job_name": job.job_name}) | _in_token(job.client_request_token),
         errors=batch_errors([{"message": job.message}]) if state is State.FAILED and job.message else (),
         queued=job.status == "Scheduled",
         input_files=(shown_uri(job.input_data_config.place.uri),),

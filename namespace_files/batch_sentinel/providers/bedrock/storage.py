@@ -100,6 +100,7 @@ def _read_page(bucket: str, page: ElementTree.Element) -> tuple[list[StoredObjec
             f"s3://{bucket}/{decoded(each.findtext('{*}Key', ''))}",
             int(each.findtext("{*}Size", "")),
             epoch_seconds(each.findtext("{*}LastModified")),
+            each.findtext("{*}ETag", "").strip('"'),  # With a KMS key it is no MD5, and so matches nothing.
         )
         for each in page.iterfind("{*}Contents")
     ]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from ...model.batch import Batch
 from ..base import Billing, Page, Parts, SignIn, levels_of
 from ..cloud import CloudProvider
-from ..replies import page_by_token
+from ..submission import on_demand
 
 if TYPE_CHECKING:
     from ...transport.connection import Cloud, Connection
@@ -26,6 +26,7 @@ class Vertex(CloudProvider):
     id_member = "name"
     billing = Billing("google")
     contracts: ClassVar = levels_of(name)
+    submission = on_demand(__name__, "VertexSubmission")
     readback_members = (
         "name displayName model state error createTime startTime updateTime endTime labels "
         "inputConfig.gcsSource.uris outputConfig.gcsDestination.outputUriPrefix outputConfig.bigqueryDestination "
@@ -65,8 +66,9 @@ class Vertex(CloudProvider):
         return name
 
     def page(self, connection: Connection, cursor: str | None) -> Page:
-        reply = connection.get_json("/batchPredictionJobs", {"pageSize": 100, "pageToken": cursor})
-        return page_by_token(reply, "batchPredictionJobs", "nextPageToken")
+        from . import jobs
+
+        return jobs.page(connection, cursor)
 
     def retrieve(self, connection: Connection, batch_id: str) -> Any:
         from . import jobs

@@ -1,4 +1,4 @@
-"""Reading Vertex AI's jobs. A batch's id is the number at the end of its resource name."""
+"""Listing and reading Vertex AI's jobs. A batch's id is the number at the end of its resource name."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 
 from ...model.batch import ENDED, Batch, State
+from ...model.names import in_name
 from ...text import one_line
 from ...times import DAY, epoch_seconds
+from ..base import Page
 from ..cloud import no_such_batch, shown_uri
-from ..replies import batch_errors, creation_time, shaped, shown, shown_metadata, unreadable
+from ..replies import batch_errors, creation_time, page_by_token, shaped, shown, shown_metadata, unreadable
 from . import JOB_NAME
 
 if TYPE_CHECKING:
@@ -33,6 +35,7 @@ _STATES = {
 # A job of Gemini or Claude can queue for three days. After a day of running, the rest of it is cancelled.
 _LONGEST_QUEUE, _LONGEST_RUN = 3 * DAY, DAY
 _LIMITED_MODELS = re.compile(r"publishers/(google/models/gemini|anthropic/)")
+_RESOURCE_EXHAUSTED = 8
 _Count = Annotated[int, msgspec.Meta(ge=-1, le=10**12)]
 
 
@@ -96,6 +99,11 @@ class _Job(_Members):
     completion_stats: _Stats | None = None
 
 
+def page(connection: Connection, cursor: str | None, only: str | None = None) -> Page:
+    reply = connection.get_json("/batchPredictionJobs", {"pageSize": 100, "pageToken": cursor, "filter": only})
+    return page_by_token(reply, "batchPredictionJobs", "nextPageToken")
+
+
 def path_of(connection: Connection, name: str) -> str:
     """Of a job in the account's project, by its resource name or its id."""
     if full := re.fullmatch(JOB_NAME, name):
@@ -134,6 +142,8 @@ def describe(readback: Any) -> Batch:
     folder = shown_uri(written.gcs_output_directory.rstrip("/") + "/") if written.gcs_output_directory else None
     in_tables = written.bigquery_output_dataset or (job.output_config or _Output()).bigquery_destination
     total, succeeded, failed = _counted(job.completion_stats)
+    named = shown_metadata(job.display_name and {"display_name": job.display_name})
+    over_quota = state is State.FAILED and (job.error or _Error()).code == _RESOURCE_EXHAUSTED
     return Batch(
         id=full[3],
         state=state,
@@ -148,9 +158,10 @@ def describe(readback: Any) -> Batch:
         succeeded=succeeded,
         failed=failed,
         model=shown(re.sub(r"^(.*/)?publishers/[^/]+/models/", "", model), 200),
-        metadata=shown_metadata(job.display_name and {"display_name": job.display_name}) | shown_metadata(job.labels),
+        metadata=named | shown_metadata(job.labels) | in_name(job.display_name),
         errors=batch_errors([msgspec.to_builtins(job.error)]) if state is State.FAILED else (),
         queued=queued,
+        queue_full=over_quota and not (succeeded or failed or folder),
         results_elsewhere="BigQuery" if in_tables and not folder else None,
         input_files=tuple(map(shown_uri, source.uris)) if source else (),
         output_file=folder,

@@ -44,7 +44,7 @@ class _Named(Struct, gc=False):
 
     @property
     def name(self) -> str | None:
-        return id_of(self.key, self.custom_id, self.id)
+        return id_of(self.custom_id, self.key, self.id)
 
 
 class _Request(_Named, gc=False):

@@ -20,6 +20,7 @@ class _Object(msgspec.Struct):
     size: int
     # Of this generation of the object. `updated` also moves when only its metadata changes.
     time_created: Any = msgspec.field(default=None, name="timeCreated")
+    md5: bytes = msgspec.field(default=b"", name="md5Hash")
 
 
 class _Objects(msgspec.Struct, rename="camel"):
@@ -44,7 +45,7 @@ class CloudStorage(Storage):
         reply = self._service.request_json("GET", f"/storage/v1/b/{bucket}/o", params=query)
         page = shaped(reply, _Objects, "The list of objects", strict=False)
         objects = [
-            StoredObject(f"gs://{bucket}/{each.name}", each.size, epoch_seconds(each.time_created))
+            StoredObject(f"gs://{bucket}/{each.name}", each.size, epoch_seconds(each.time_created), each.md5.hex())
             for each in page.items
         ]
         return objects, page.next_page_token
