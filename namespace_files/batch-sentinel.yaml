@@ -8,6 +8,10 @@ accounts:
 # Remove this line to send alerts only to the log.
 slack: {secret: SLACK_WEBHOOK}
 
+# Teams gets what Slack gets, and PagerDuty gets each page. In the EU, add `url: "https://events.eu.pagerduty.com"`.
+# teams: {secret: TEAMS_WEBHOOK}
+# pagerduty: {secret: PAGERDUTY_ROUTING_KEY}
+
 # The sentinel's trigger stays disabled until this is set and the flows are installed again.
 # schedule: "10 * * * *"
 

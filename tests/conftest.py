@@ -16,7 +16,9 @@ from batch_sentinel import cli
 from batch_sentinel.clock import VirtualClock
 from batch_sentinel.providers import PROVIDERS
 from batch_sentinel.sandbox import Sandbox
+from batch_sentinel.sandbox.pagerduty import ROUTING_KEY, PagerDuty
 from batch_sentinel.sandbox.sandbox import DIALECTS
+from batch_sentinel.sandbox.teams import Teams
 from lab.engine import VERSIONS, Engine
 
 NOON = 1_772_366_400  # 2026-03-01T12:00:00Z
@@ -122,6 +124,8 @@ def start_engine(tmp_path_factory, hooks):
         "BATCH_SENTINEL_WEBHOOK_KEY": "a-long-random-text",
         "SLACK_WEBHOOK": hooks.slack.url,
         "TEAM_SLACK": hooks.receiver("team").url,
+        "TEAMS_WEBHOOK": hooks.receiver("teams").url,
+        "PAGERDUTY_KEY": ROUTING_KEY,
         "HEARTBEAT": hooks.receiver("heartbeat").url,
         "WRONG_KEY": "sk-wrong-key",
         "KESTRA_LOGIN": "admin@example.com:Passw0rd",
@@ -148,7 +152,7 @@ def start_engine(tmp_path_factory, hooks):
 @pytest.fixture
 def engine(kestra_version, start_engine, hooks):
     """Shared by all tests, which keep apart by namespace."""
-    for receiver in map(hooks.receiver, ("slack", "team", "heartbeat")):
+    for receiver in map(hooks.receiver, ("slack", "team", "teams", "heartbeat")):
         receiver.status, receiver.messages, receiver.calls = 200, [], []
     return start_engine(kestra_version)
 
@@ -208,6 +212,18 @@ class World:
     @property
     def anthropic(self):
         return self.account("anthropic")
+
+    def pagerduty(self):
+        service = PagerDuty(self.sandbox.receiver("pagerduty"), self.clock)
+        self.secrets["PAGERDUTY_KEY"] = service.routing_key
+        self.configure(pagerduty={"secret": "PAGERDUTY_KEY", "url": service.url})
+        return service
+
+    def teams(self, sandbox=None):
+        channel = Teams((sandbox or self.sandbox).receiver("teams"), self.clock)
+        self.secrets["TEAMS_WEBHOOK"] = channel.url
+        self.configure(teams={"secret": "TEAMS_WEBHOOK"})
+        return channel
 
     def configure(self, **members):
         self.settings = {name: value for name, value in (self.settings | members).items() if value is not None}

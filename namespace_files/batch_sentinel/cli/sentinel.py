@@ -35,7 +35,7 @@ def _threshold(name: str, description: str) -> Callable[[Callable[..., int]], Ca
 @_threshold("warning_failed_request_pct", "The share of failed requests that is a WARNING.")
 @_threshold("critical_failed_request_pct", "The share of failed requests that is CRITICAL.")
 @click.option("--state", type=options.NEW_FILE, help="Remember alerts in this file. --notify uses a default file.")
-@click.option("--notify", is_flag=True, help="Post new alerts to Slack, and call the heartbeat.")
+@click.option("--notify", is_flag=True, help="Send new alerts to Slack, Teams and PagerDuty, and call the heartbeat.")
 @options.account
 @options.common
 def check(as_json: bool, state: Path | None, **arguments: Any) -> int:
@@ -71,7 +71,7 @@ def check(as_json: bool, state: Path | None, **arguments: Any) -> int:
 def ack(
     batch_ids: tuple[str, ...], state: Path | None, reason: str, duration: str, config: Path | None, as_json: bool
 ) -> None:
-    """Acknowledge batches, so that `check` leaves them out for a while."""
+    """Acknowledge batches, so that `check` leaves them out for a while, and resolve their PagerDuty incidents."""
     ids, seconds, clock = read_batch_ids(" ".join(batch_ids)), parse_duration(duration, "--for"), SystemClock()
     if seconds and not re.search("[a-zA-Z]", duration):
         raise UsageError(f"--for needs a unit, such as {duration.strip()}h or {duration.strip()}d.")
@@ -88,7 +88,8 @@ def ack(
         now = clock.now()
         message = confirmation(stored.acknowledgements, ids, reason, seconds, now)
         stored.acknowledgements = stored.acknowledgements.adding(ids, reason, seconds, now)
+        notes = state_file.resolve_acknowledged(stored, settings, os.environ, clock) if settings else []
     if as_json:
-        options.print_json({"batch_ids": ids, "until": iso(now + seconds), "message": message})
+        options.print_json({"batch_ids": ids, "until": iso(now + seconds), "message": message, "notes": notes})
     else:
-        click.echo(message)
+        click.echo("\n".join([message, *notes]))

@@ -1,4 +1,4 @@
-"""Calls to URLs that are themselves secrets: a Slack webhook, or a heartbeat."""
+"""Calls that carry a secret: in the URL of a webhook or a heartbeat, or in the body of a PagerDuty event."""
 
 import json
 import re
@@ -22,9 +22,21 @@ _PLAIN_WORDS = re.compile(r"[A-Za-z][A-Za-z_ ]{1,60}\.?")
 
 def call(secret_name: str, secrets: Mapping[str, str], clock: Clock, payload: Any = None) -> str | None:
     """POSTs the payload, or GETs without one. Returns what went wrong, if anything, without the URL."""
-    url = secrets.get(secret_name, "").strip()
+    try:
+        call_secret_url(secret_name, secrets.get(secret_name, "").strip(), clock, payload)
+    except (ProviderError, UsageError) as error:
+        return str(error)
+    return None
+
+
+def call_secret_url(secret_name: str, url: str, clock: Clock, payload: Any, *, retry: bool = True) -> None:
     if not url.startswith(("https://", "http://")):
-        return f"{secret_name} is not set to a URL."
+        raise UsageError(f"{secret_name} is not set to a URL.")
+    call_url(f"The URL in {secret_name}", url, clock, payload, url, retry=retry)
+
+
+def call_url(subject: str, url: str, clock: Clock, payload: Any, secret: str, *, retry: bool = True) -> None:
+    """Raises ProviderError or UsageError with a sentence about `subject`, which quotes no part of `secret`."""
 
     def attempt() -> None:
         try:
@@ -32,28 +44,30 @@ def call(secret_name: str, secrets: Mapping[str, str], clock: Clock, payload: An
                 limit = TimeLimit(_TIMEOUT_SECONDS)
                 with client.call("POST" if payload else "GET", url, limit, json=payload) as reply:
                     if not reply.is_success:
-                        kind = TransientError if reply.status_code == 429 or reply.is_server_error else ProviderError
-                        text = f"answered HTTP {reply.status_code}{_reason(reply)}"
-                        raise kind(Failure.UNAVAILABLE, text, retry_after=retry_after(reply.headers, clock.now()))
+                        raise _refusal(subject, reply, secret, clock.now())
         except NO_REPLY as error:
-            raise TransientError(Failure.UNAVAILABLE, f"did not respond ({type(error).__name__})") from None
+            raise TransientError(Failure.UNAVAILABLE, f"{subject} did not respond ({type(error).__name__}).") from None
+        except UsageError as error:
+            raise UsageError(f"{subject} was not called. {error}") from None
 
-    try:
-        with_retries(attempt, clock, _RETRY_SECONDS)
-    except ProviderError as error:
-        return f"The URL in {secret_name} {error}."
-    except UsageError as error:
-        return f"The URL in {secret_name} was not called. {error}"
-    return None
+    with_retries(attempt, clock, _RETRY_SECONDS if retry else 0)
 
 
-def _reason(reply: httpx.Response) -> str:
-    """Slack's body is a word such as `channel_is_archived`. A longer one may quote the URL."""
+def _refusal(subject: str, reply: httpx.Response, secret: str, now: float) -> ProviderError:
+    kind = TransientError if reply.status_code == 429 or reply.is_server_error else ProviderError
+    text = f"{subject} answered HTTP {reply.status_code}{_reason(reply, secret)}."
+    error = kind(Failure.UNAVAILABLE, text, retry_after=retry_after(reply.headers, now))
+    error.http_status = reply.status_code
+    return error
+
+
+def _reason(reply: httpx.Response, secret: str) -> str:
+    """Slack's body is a word such as `channel_is_archived`. A longer one may quote the secret."""
     try:
         text = read_body(reply, _MAX_BODY_BYTES).decode(errors="replace").strip()
     except NO_REPLY:
         return ""
     with suppress(ValueError, RecursionError):
         text = read_error(json.loads(text)).message or ""
-    quotes_url = any(part in text for part in re.findall(r"[^\W_]{8,}", str(reply.url)))
-    return f" ({text.rstrip('.')})" if _PLAIN_WORDS.fullmatch(text) and not quotes_url else ""
+    quotes_it = any(part in text for part in re.findall(r"[^\W_]{8,}", secret))
+    return f" ({text.rstrip('.')})" if _PLAIN_WORDS.fullmatch(text) and not quotes_it else ""

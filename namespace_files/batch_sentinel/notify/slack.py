@@ -19,8 +19,8 @@ def payload(message: Message) -> dict[str, Any]:
             blocks.append(_context(f"`{_escaped(item.command, _SECTION_LIMIT - 2)}`"))
     if message.cut:
         blocks.append(_context(message.cut))
-    if message.link and re.fullmatch(r"https?://[^\s<>|]{1,1000}", message.link):
-        blocks.append(_context(f"<{message.link}|Open the execution in Kestra>"))
+    if link := message.safe_link:
+        blocks.append(_context(f"<{link}|Open the execution in Kestra>"))
     # `text` is what a notification shows, and all that some compatible receivers read.
     return {"text": _escaped(message.as_text(), _SECTION_LIMIT), "mrkdwn": False, "blocks": blocks}
 

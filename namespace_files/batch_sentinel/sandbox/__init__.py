@@ -1,4 +1,4 @@
-"""Batch providers and Slack on loopback, for the demo and for tests.
+"""Batch providers, Slack, PagerDuty and Teams on loopback, for the demo and for tests.
 
 The sandbox is the product's independent counterpart, so it shares no code with the providers or the rules.
 """

@@ -1,4 +1,4 @@
-"""An incoming webhook that is as strict as Slack's."""
+"""An incoming webhook that is as strict as Slack's, until it is given another protocol."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -36,6 +36,11 @@ class Message(Text):
     blocks: Annotated[list[Block], msgspec.Meta(max_length=MAX_BLOCKS)] = []
 
 
+def _as_slack(call: Call, message: Json) -> Reply:
+    msgspec.convert(message, Message)
+    return Reply(200, b"ok", {"content-type": "text/plain"})
+
+
 class Receiver:
     def __init__(self, url: str) -> None:
         self.url = url
@@ -43,17 +48,20 @@ class Receiver:
         self.calls: list[Call] = []
         self.messages: list[Json] = []
         self.on_message: Callable[[Json], object] = lambda message: None
+        self.accept: Callable[[Call, Json], Reply] = _as_slack  # Raises ValidationError for a bad message.
 
     def handle(self, call: Call) -> Reply:
         self.calls.append(call)
         if self.status != 200:
             return Reply(self.status, b"unavailable")
-        if call.method == "POST":
-            try:
-                message = msgspec.json.decode(call.body)
-                msgspec.convert(message, Message)
-            except (msgspec.DecodeError, UnicodeDecodeError) as error:
-                return Reply(400, f"invalid_payload: {error}".encode())
+        if call.method != "POST":
+            return Reply(200, b"ok", {"content-type": "text/plain"})
+        try:
+            message = msgspec.json.decode(call.body)
+            reply = self.accept(call, message)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            return Reply(400, f"invalid_payload: {error}".encode())
+        if reply.status < 300:
             self.messages.append(message)
             self.on_message(message)
-        return Reply(200, b"ok", {"content-type": "text/plain"})
+        return reply

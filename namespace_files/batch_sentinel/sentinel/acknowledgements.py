@@ -38,6 +38,10 @@ class Acknowledgements(msgspec.Struct, frozen=True):
     def in_force(self, now: float) -> dict[str, Acknowledgement]:
         return {batch_id: entry for batch_id, entry in self.batches.items() if entry.until > now}
 
+    def made_at(self, now: float) -> dict[str, float]:
+        """When each that is in force was made."""
+        return {batch_id: entry.at for batch_id, entry in self.in_force(now).items()}
+
     def adding(self, batch_ids: list[str], reason: str, seconds: float, now: float) -> "Acknowledgements":
         """A later acknowledgement replaces an earlier one, so a length of zero removes it."""
         if not one_line(reason):

@@ -31,6 +31,7 @@ from .report import (
 from .survey import View
 
 BATCH_RULES = ("unreadable_batch", "batch_vanished")
+_CANCELLED = (State.CANCELLING, State.CANCELLED)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +96,11 @@ class Assessment:
 
     def is_acknowledged(self, subject: Subject) -> bool:
         return subject.name in self._standards.acknowledged
+
+    def is_in_view_and_wanted(self, subject: Subject) -> bool:
+        """Whether the batch is in view, and nobody has cancelled it."""
+        batch = self._by_subject.get(subject)
+        return batch is not None and batch.state not in _CANCELLED
 
     def thresholds_of(self, pipeline: str | None, *, default_inputs: bool = False) -> Thresholds:
         own, general = self._standards.pipelines.get(pipeline or ""), self._standards.thresholds
@@ -212,7 +218,7 @@ class Assessment:
         facts, subject = self._facts(account, pipeline, batch), Subject("batch", account, batch.id)
         fired = list(self._standards.rules.fired("batch", facts, self._inputs[pipeline]))
         # Cancelling a batch is not a recovery.
-        if not fired and batch.state not in (State.CANCELLING, State.CANCELLED):
+        if not fired and batch.state not in _CANCELLED:
             self.clear[subject] = batch
         for rule in fired:
             beyond_lookback = batch.ended and batch.latest_end < self._clocks[account] - self._lookback

@@ -141,6 +141,8 @@ class Memory(msgspec.Struct, frozen=True):
     sweeps: dict[str, Sweep] = {}  # By account.
     counted: dict[str, Counted] = {}  # Likewise.
     ongoing: list[Ongoing] = []
+    # By destination, for PagerDuty and Teams. Each has only alerts and bookmarks.
+    tracks: dict[str, "Memory"] = {}
 
     @property
     def unmoved_since(self) -> dict[tuple[str, str], float]:
@@ -173,6 +175,7 @@ class Memory(msgspec.Struct, frozen=True):
             {name: each for name, each in self.sweeps.items() if name in names},
             {name: each for name, each in self.counted.items() if name in names},
             [each for each in self.ongoing if each.subject.account in names or (names and not each.subject.account)],
+            {name: track.of_accounts(names) for name, track in self.tracks.items()},
         )
 
 
@@ -197,6 +200,8 @@ def merged(memories: Iterable[Memory]) -> Memory:
         whole.sweeps.update(memory.sweeps)
         whole.counted.update(memory.counted)
         whole.ongoing.extend(memory.ongoing)
+        for name, track in memory.tracks.items():
+            whole.tracks[name] = merged([whole.tracks.get(name, EMPTY), track])
     return replace(whole, alerts=list(alerts.values()), ongoing=list(dict.fromkeys(whole.ongoing)))
 
 

@@ -261,13 +261,13 @@ def _named(subject: Subject, whose: str) -> str:
 def _dedup_key(news: News, findings: list[Finding]) -> str:
     """Several causes get a key of their own, so that an open incident for one does not hide the others."""
     paging = [finding for finding in findings if finding.pages] or findings
-    causes = sorted({_cause(finding) for finding in [each for each in paging if each in news.new] or paging})
+    causes = sorted({cause_of(finding) for finding in [each for each in paging if each in news.new] or paging})
     if len(causes) == 1:
         return causes[0]
     return advice.dedup_key(None, hashlib.sha256(" ".join(causes).encode()).hexdigest()[:16])
 
 
-def _cause(finding: Finding) -> str:
-    return advice.dedup_key(
-        finding.account, finding.batch_id or "/".join(filter(None, (finding.pipeline, finding.rule)))
-    )
+def cause_of(alert: Alert | Finding) -> str:
+    """Its dedup key. All the findings on a batch are one cause."""
+    batch_id = alert.subject.name if alert.scope == "batch" else None
+    return advice.dedup_key(alert.account, batch_id or "/".join(filter(None, (alert.pipeline, alert.rule))))

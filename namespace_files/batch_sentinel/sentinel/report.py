@@ -26,6 +26,10 @@ class Status(StrEnum):
     def rank(self) -> int:
         return list(Status).index(self)
 
+    @property
+    def pages(self) -> bool:
+        return self in (Status.CRITICAL, Status.UNREACHABLE)
+
 
 def worst(statuses: Iterable[Status]) -> Status:
     return min(statuses, key=lambda status: status.rank)
@@ -55,7 +59,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def pages(self) -> bool:
-        return self.severity is not Status.WARNING
+        return self.severity.pages
 
     @property
     def subject(self) -> Subject:

@@ -23,6 +23,7 @@ from .acknowledgements import Acknowledgement, Acknowledgements
 from .assessment import Assessment, Standards
 from .facts import health_rules
 from .memory import (
+    EMPTY,
     LONGEST_CATCH_UP,
     Bookmark,
     Criteria,
@@ -35,9 +36,11 @@ from .memory import (
     with_open_batches,
 )
 from .news import Comparison, News, Recovery, after_delivery, after_relaying, announcement
+from .outbox import Update
 from .report import Finding, Report
 from .survey import View, diagnose, in_parallel, survey
 from .tally import Tally, take_tally
+from .tracks import Track, follow, update_from, with_tracks
 
 _DIAGNOSIS_SECONDS = MINUTE
 
@@ -54,16 +57,31 @@ class Run:
     before: Memory  # With all of this run but the delivery of that news.
     bookmarks: Mapping[str, Bookmark]
     tally: Tally  # Every memory of this run records it as counted.
+    started: float
+    tracks: list[Track]
+    acknowledged_at: Mapping[str, float]  # By id, with the batches that were redone.
     # The pipelines whose own Slack failed, if there is no main Slack to fall back on.
     unreached_pipelines: tuple[str, ...] = ()
 
     def message(self, link: str | None = None) -> Message:
         return announcement(self.news, link)
 
-    def memory(self, *, delivered: bool) -> Memory:
-        """What to keep, by whether the run's message got through."""
+    def update(self, settings: Settings, link: str | None = None) -> Update:
+        """For PagerDuty and Teams."""
+        return update_from(self.tracks, self.report.findings, settings, link, self.started)
+
+    def memory(self, *, delivered: bool, queued: bool = True) -> Memory:
+        """What to keep, by whether the run's message got through, and its update into the outbox."""
         owed = self.news.of_pipelines(*self.unreached_pipelines) if delivered else self.news
-        return after_delivery(self.before, self.news.without(owed), owed, self.bookmarks)
+        after = after_delivery(self.before, self.news.without(owed), owed, self.bookmarks)
+        if queued:
+            return with_tracks(after, self.tracks, self.started)
+        # The tracks stay as they were, so the batches must stay in view until the next run.
+        held = {
+            name: replace(self.before.bookmarks[name], failing=after.bookmarks[name].failing, owed=True)
+            for name in self.bookmarks
+        }
+        return replace(after, bookmarks=after.bookmarks | held)
 
     def memory_of_a_silent_run(self) -> Memory:
         """Nothing was sent. Unless an earlier message is owed, a batch leaves the view at the end of the lookback."""
@@ -129,18 +147,26 @@ class Sentinel:
             for batch in view.batches
             if batch.id in self.redone and batch.ended and (batch.state is not State.COMPLETED or batch.lost)
         }
+        told = [memory, *(memory.tracks.get(each.name, EMPTY) for each in settings.destinations())]
         standards = Standards(
             rules=rules,
             thresholds=thresholds,
             pipelines=pipelines,
             acknowledged={**repaired, **acknowledgements.in_force(started)},
             bookmarks=starts,
-            notified={(alert.subject, alert.rule) for alert in memory.alerts if not alert.owed},
+            notified=set.intersection(
+                *({(alert.subject, alert.rule) for alert in each.alerts if not alert.owed} for each in told)
+            ),
         )
         assessment = Assessment(views, standards, seen.unmoved_since, started)
         tally, seen = take_tally(memory, seen, views, assessment, started)
         marks = {name: seen.bookmarks[bookmark_name(name, criteria)] for name in starts}
-        comparison = Comparison(seen, assessment, marks, criteria.policy, settings.remind_every_hours * HOUR, started)
+
+        def compare(earlier: Memory, marks: Mapping[str, Bookmark]) -> Comparison:
+            return Comparison(earlier, assessment, marks, criteria.policy, settings.remind_every_hours * HOUR, started)
+
+        comparison = compare(seen, marks)
+        tracks = [follow(each, seen, views, criteria, assessment, compare) for each in settings.destinations()]
         fuller = self._diagnosed(assessment, comparison.news, accounts)
         option = f" --config {shlex.quote(str(self.config))}" if self.config else ""
 
@@ -148,14 +174,23 @@ class Sentinel:
             diagnosed = (fuller.get(each, each) for each in findings)
             return [replace(each, command=each.command and each.command + option) for each in diagnosed]
 
-        news = changed(comparison.news, new=final(comparison.news.new), reminders=final(comparison.news.reminders))
+        def worded(news: News) -> News:
+            return changed(news, new=final(news.new), reminders=final(news.reminders))
+
+        news, tracks = worded(comparison.news), [changed(track, news=worded(track.news)) for track in tracks]
         report = replace(
             assessment.report(),
             findings=final(assessment.findings),
             news={"new": len(news.new), "reminders": len(news.reminders), "recovered": len(news.recoveries)},
         )
         bookmarks = {bookmark_name(view.account.name, criteria): comparison.next_bookmark(view) for view in views}
-        return Run(report, news, comparison.memory, bookmarks, tally)
+        # A batch that was redone may have an open incident long after it has left the listing.
+        listed = {batch.id for view in views for batch in view.batches} if self.redone else ()
+        settled = {name: each for name, each in self.redone.items() if name not in listed} | dict(
+            standards.acknowledged
+        )
+        acknowledged_at = {name: each.at for name, each in settled.items()}
+        return Run(report, news, comparison.memory, bookmarks, tally, started, tracks, acknowledged_at)
 
     def notify_pipelines(self, run: Run, link: str | None = None) -> Run:
         """Posts to the pipelines that have a Slack of their own. Pages and failed posts stay in the news."""

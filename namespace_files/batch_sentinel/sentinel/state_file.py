@@ -12,6 +12,7 @@ import msgspec
 from filelock import FileLock
 from msgspec.structs import replace
 
+from ..clock import Clock
 from ..errors import UsageError, write_error
 from ..files import state_folder, write_atomically
 from ..providers.account import require_a_key
@@ -19,7 +20,9 @@ from ..settings import Settings, find_file
 from ..settings.pipelines import Thresholds
 from ..text import one_line
 from .acknowledgements import NONE, Acknowledgement, Acknowledgements
+from .delivery import Courier
 from .memory import EMPTY, Criteria, Memory, Sighting, account_of, bookmark_name, fingerprint, merged
+from .outbox import Outbox, Update, updated
 from .report import Report
 from .run import Run, Sentinel, check_thresholds
 
@@ -33,6 +36,7 @@ class State(msgspec.Struct, forbid_unknown_fields=True):
     version: Literal[1]
     memories: dict[str, Memory] = {}
     acknowledgements: Acknowledgements = NONE
+    outbox: Outbox = Outbox(1)
 
     def recall(self, names: Mapping[str, str], settings: Settings) -> Memory:
         own = [self.memories[name] for name in names.values() if name in self.memories]
@@ -169,10 +173,11 @@ def check_locally(
 ) -> Report:
     """`repaired` has the batches whose requests were sent again and verified."""
     settings = sentinel.settings
-    has_slack = bool(settings.slack) or any(each.slack for each in settings.pipelines.values())
-    if notify and not (has_slack or settings.heartbeat):
+    has_readers = settings.slack or settings.destinations() or any(each.slack for each in settings.pipelines.values())
+    if notify and not (has_readers or settings.heartbeat):
         raise UsageError(
-            "There is nobody to notify. Name a `slack` secret in the settings; without them, set SLACK_WEBHOOK."
+            "There is nobody to notify. Name a `slack`, `teams` or `pagerduty` secret in the settings; "
+            "without them, set SLACK_WEBHOOK."
         )
     check_thresholds(thresholds)
     require_a_key(settings.open_accounts(sentinel.secrets, account))
@@ -188,9 +193,21 @@ def check_locally(
         if notify:
             run, delivered = _notify(sentinel, run)
             stored.keep(names, run.memory(delivered=delivered))
-        else:  # Where there is no Slack, the caller's own output is the delivery.
-            stored.keep(names, run.memory_of_a_silent_run() if has_slack else run.memory(delivered=True))
+            outbox = updated(stored.outbox, run.update(settings), run.acknowledged_at, settings, sentinel.clock.now())
+            stored.outbox, owed = Courier(sentinel.secrets, sentinel.clock).deliver(outbox, settings.destinations())
+            run = run.noting(*owed)
+        else:  # Where there is no destination, the caller's own output is the delivery.
+            stored.keep(names, run.memory_of_a_silent_run() if has_readers else run.memory(delivered=True))
     return run.noting(*notes).report
+
+
+def resolve_acknowledged(state: State, settings: Settings, secrets: Mapping[str, str], clock: Clock) -> list[str]:
+    """Calls only the pagers at which an acknowledgement ends an incident. Returns notes on what stays owed."""
+    before, now = state.outbox, clock.now()
+    after = updated(before, Update(), state.acknowledgements.made_at(now), settings, now)
+    pagers = [each for each in settings.destinations() if after.queue(each.name).owed > before.queue(each.name).owed]
+    state.outbox, notes = Courier(secrets, clock).deliver(after, pagers)
+    return notes
 
 
 def _notify(sentinel: Sentinel, run: Run) -> tuple[Run, bool]:

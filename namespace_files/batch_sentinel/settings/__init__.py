@@ -16,6 +16,7 @@ from ..providers.account import Account
 from ..text import choose_from, one_line
 from ..transport.client import url_problem
 from .accounts import AccountSettings, account_problems, accounts_in, open_account
+from .destinations import Destination, Kind, PagerDuty
 from .pipelines import Pipeline, Thresholds, pipeline_problems
 from .sections import Hours, SecretName, Section
 from .worker import Worker, worker_problems
@@ -40,6 +41,8 @@ class Settings(Section, frozen=True):
     version: Literal[1]
     accounts: Annotated[dict[str, AccountSettings], msgspec.Meta(min_length=1)]
     slack: SecretName | None = None
+    teams: SecretName | None = None
+    pagerduty: PagerDuty | None = None
     schedule: str | None = None
     heartbeat: SecretName | None = None
     remind_every_hours: Hours = 12
@@ -61,8 +64,33 @@ class Settings(Section, frozen=True):
         optional |= {("accounts", name, "webhook"): account.webhook for name, account in self.accounts.items()}
         optional |= {("pipelines", name, "slack"): pipeline.slack for name, pipeline in self.pipelines.items()}
         yield from ((path, named.secret) for path, named in optional.items() if named)
+        yield from ((path, destination.secret) for path, destination in self.destinations_by_place().items())
         if self.kestra:
             yield ("kestra",), self.kestra.secret
+
+    def destination(self, kind: Kind, pipeline: str | None = None) -> Destination | None:
+        """The pipeline's own, or else the main one. A pipeline's PagerDuty has the main one's address by default."""
+        own = self.pipelines.get(pipeline or "", Pipeline())
+        if kind == "teams":
+            return Destination(kind, teams.secret) if (teams := own.teams or self.teams) else None
+        if not (pager := own.pagerduty or self.pagerduty):
+            return None
+        return Destination(
+            kind, pager.secret, self.pagerduty.url if self.pagerduty and pager.url is None else pager.url
+        )
+
+    def destinations_by_place(self) -> dict[tuple[str, ...], Destination]:
+        kinds: tuple[Kind, ...] = ("pagerduty", "teams")
+        return {
+            ("pipelines", name, kind) if name else (kind,): destination
+            for name, section in (("", self), *self.pipelines.items())
+            for kind in kinds
+            if getattr(section, kind) and (destination := self.destination(kind, name))
+        }
+
+    def destinations(self) -> list[Destination]:
+        """PagerDuty's and Teams', each once."""
+        return list(dict.fromkeys(self.destinations_by_place().values()))
 
     def open_accounts(self, secrets: Mapping[str, str], only: str | None = None) -> list[Account]:
         """The accounts with their keys: the named one, or all."""
@@ -125,11 +153,22 @@ def _problems(settings: Settings) -> Problems:
     for path, secret in settings.secret_names():
         if not SECRET_NAME.fullmatch(secret):
             yield (*path, "secret"), "give the secret's name in capitals, such as OPENAI_API_KEY, never its value."
+    yield from _address_problems(settings)
     yield from worker_problems(settings.worker)
     if settings.kestra and (problem := url_problem(settings.kestra.url)):
         yield ("kestra", "url"), problem
     if settings.schedule is not None and not _is_cron(settings.schedule):
         yield ("schedule",), 'this is not a cron expression of five fields, such as "10 * * * *".'
+
+
+def _address_problems(settings: Settings) -> Problems:
+    urls: dict[str, str | None] = {}
+    for path, destination in settings.destinations_by_place().items():
+        inherited = path[1:] and settings.pagerduty and destination.url == settings.pagerduty.url
+        if destination.url is not None and not inherited and (problem := url_problem(destination.url)):
+            yield (*path, "url"), problem
+        elif urls.setdefault(destination.name, destination.url) != destination.url:
+            yield path, "this secret is used with another `url` too. A routing key belongs to one address."
 
 
 def _is_cron(text: str) -> bool:

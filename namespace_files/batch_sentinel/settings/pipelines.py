@@ -10,6 +10,7 @@ from ..documents import Problems
 from ..providers import PROVIDERS
 from ..text import choose_from, one_line
 from .accounts import AccountSettings
+from .destinations import PagerDuty
 from .sections import MAX_HOURS, Hours, SecretName, Section
 
 MAX_RETRIES = 20
@@ -66,6 +67,8 @@ class Pipeline(Section, frozen=True):
     expected_every_hours: Hours | None = None
     allow_twins: bool = False
     slack: SecretName | None = None
+    teams: SecretName | None = None
+    pagerduty: PagerDuty | None = None
     # For a command or a flow that names the pipeline.
     max_unusable_pct: Annotated[float, msgspec.Meta(ge=0, le=100)] | None = None
     accept: list[Literal["truncated", "refused", "empty", "off_schema"]] | None = None
