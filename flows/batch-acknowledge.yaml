@@ -2,7 +2,8 @@ id: batch-acknowledge
 namespace: company.team
 description: |
   Tells the sentinel that someone has these batches in hand. Until the acknowledgement expires, it neither alerts on
-  them nor counts them in its status. No verdict changes: `batch-verify` still refuses a bad batch.
+  them nor counts them in its status. Their PagerDuty incidents are resolved. No verdict changes: `batch-verify` still
+  refuses a bad batch.
 
 concurrency:
   limit: 1  # All acknowledgements share one KV entry.
@@ -32,7 +33,7 @@ variables:
   code: batch-sentinel/unexported
   dependencies: [httpx==0.29.0, jq==1.13.0, jsonschema-rs==0.68.0, msgspec==0.23.0, PyYAML==6.0.5, tenacity==9.2.1]
   secrets: keys
-  stored: {memory: batch-sentinel.memory.all, acknowledgements: batch-sentinel.acknowledgements}
+  stored: {memory: batch-sentinel.memory.all, acknowledgements: batch-sentinel.acknowledgements, outbox: batch-sentinel.outbox}
 
 tasks:
   - id: settings
@@ -80,6 +81,14 @@ tasks:
     ttl: P31D
     value: "{{ read(outputs.acknowledge.outputFiles['acknowledgements.json']) }}"
 
+  - id: resolve
+    type: io.kestra.plugin.core.flow.Subflow
+    description: Resolve their incidents at PagerDuty.
+    runIf: "{{ outputs.acknowledge.vars.resolves is defined }}"
+    namespace: "{{ flow.namespace }}"
+    flowId: batch-deliver
+    transmitFailed: false
+
   - id: label
     type: io.kestra.plugin.core.execution.Labels
     description: Label the execution with its status and its first batch.
@@ -88,7 +97,7 @@ tasks:
   - id: log_done
     type: io.kestra.plugin.core.log.Log
     description: End the log with what was done.
-    message: "{{ outputs.acknowledge.vars.brief }}"
+    message: "{{ outputs.acknowledge.vars.brief }}{{ (outputs.resolve.outputs.delivered ?? true) ? '' : ' ' ~ outputs.resolve.outputs.brief }}"
 
 errors:
   - id: label_failed

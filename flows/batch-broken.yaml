@@ -36,15 +36,18 @@ tasks:
     type: io.kestra.plugin.core.flow.Subflow
     description: Page, with a link to the broken execution, or its id if Kestra does not know its own address.
     namespace: "{{ flow.namespace }}"
-    flowId: batch-escalate
+    flowId: batch-notify
     inheritLabels: true
     inputs:
-      severity: BROKEN
-      dedup_key: "batch-sentinel/broken/{{ trigger.flowId ?? flow.id }}"
-      message: >-
-        {% set id = trigger.executionId ?? execution.id %}{{ outputs.message.value }}
-        {{ (kestra.url ?? '') == '' ? 'Execution: ' ~ id : (kestra.url | replace({'/+$': ''}, regexp=true))
-        ~ '/ui/main/executions/' ~ flow.namespace ~ '/' ~ (trigger.flowId ?? flow.id) ~ '/' ~ id }}
+      # The notice is that of notify/notice.py. The incident of a verification lasts until its batch is dealt with.
+      notification: >-
+        {% set broken = trigger.flowId ?? flow.id %}{% set id = trigger.executionId ?? execution.id %}
+        {%- set key = 'batch-sentinel/broken/' ~ broken %}{% set link = (kestra.url ?? '') == '' ? ''
+        : (kestra.url | replace({'/+$': ''}, regexp=true)) ~ '/ui/main/executions/' ~ flow.namespace ~ '/' ~ broken ~ '/' ~ id %}
+        {%- set title = outputs.message.value ~ (link == '' ? ' Execution: ' ~ id : '') -%}
+        {{ {'page': true, 'severity': 'BROKEN', 'dedup_key': key, 'text': (title ~ ' ' ~ link) | trim, 'notice': {
+        'page': true, 'batch_ids': (broken == 'batch-verify' and labels.batch is defined) ? [labels.batch] : [],
+        'message': {'severity': 'BROKEN', 'title': title, 'items': [], 'dedup_key': key, 'link': link} } } | toJson }}
 
 outputs:
   - {id: message, type: STRING, value: "{{ outputs.message.value ?? 'The flow is broken. See its log.' }}"}

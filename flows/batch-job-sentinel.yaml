@@ -4,8 +4,9 @@ description: |
   Judges every recent LLM batch in the accounts of `batch-sentinel.yaml`, and ends with a `status`: HEALTHY, WARNING,
   CRITICAL, LOW_VOLUME (no batch to judge) or UNREACHABLE (an account could not be read).
 
-  It only reads. A warning goes to Slack, and anything worse to `batch-escalate`. You are notified of each problem once, then
-  every 12 hours while someone can still act on it, and once more when it clears. `status` is never muted.
+  It only reads. A warning goes to Slack and Teams, and anything worse also to `batch-escalate` and PagerDuty. You are
+  notified of each problem once, then every 12 hours while someone can still act on it, and once more when it clears.
+  `status` is never muted.
 
 concurrency:
   limit: 1  # Runs share one alert memory.
@@ -60,9 +61,11 @@ variables:
       inputs.critical_failed_request_pct, inputs.account ?? ''] | toJson | md5 }}
     memory_of_defaults: "batch-sentinel.memory.{{ [48, 4, 2.0, 10.0, ''] | toJson | md5 }}"
   delivered: "{{ outputs.judge.vars.notification is not defined or (outputs.notify.state ?? '') == 'SUCCESS' }}"
+  queued: "{{ outputs.judge.vars.has_update is not defined or (outputs.deliver.state ?? '') == 'SUCCESS' }}"
   brief: >-
     {{ outputs.page_broken_flow.outputs.message ?? outputs.judge.vars.brief ?? 'There is no status. See the errors in the log.' }}{{
-    labels.message is defined ? ' The message was not delivered, and the next run sends it again.' : '' }}
+    (outputs.notify.state ?? 'SUCCESS') == 'SUCCESS' ? '' : ' The message was not delivered, and the next run sends it again.' }}{{
+    (outputs.deliver.outputs.delivered ?? true) ? '' : ' ' ~ outputs.deliver.outputs.brief }}
 
 triggers:
   - id: hourly_check
@@ -100,7 +103,7 @@ tasks:
     script: import runpy, sys; sys.argv[1:] = ["sentinel.judge"]; runpy.run_path("{{ vars.code }}", run_name="__main__")
     env: {BATCH_SENTINEL_SECRETS: "{{ render(read(vars.code ~ '/secrets.pebble')) }}"}
     inputFiles: {job: "{{ render(read(vars.code ~ '/job.pebble')) }}"}
-    outputFiles: [report.md, "memory*.json"]
+    outputFiles: [report.md, "memory*.json", "update*.json"]
 
   - id: label
     type: io.kestra.plugin.core.execution.Labels
@@ -113,29 +116,44 @@ tasks:
     runIf: "{{ labels.status == 'REFUSED' }}"
     errorMessage: An input is wrong.
 
-  - id: notify
-    type: io.kestra.plugin.core.flow.Subflow
-    description: Send one message for all that is new or due for a reminder. CRITICAL and UNREACHABLE page.
-    runIf: "{{ outputs.judge.vars.notification is defined }}"
-    namespace: "{{ flow.namespace }}"
-    flowId: batch-notify
-    inheritLabels: true
-    transmitFailed: false
-    inputs: {notification: "{{ outputs.judge.vars.notification }}"}
+  - id: send
+    type: io.kestra.plugin.core.flow.Parallel
+    description: No destination waits for another.
+    tasks:
+      - id: notify
+        type: io.kestra.plugin.core.flow.Subflow
+        description: Send one message for all that is new or due for a reminder. CRITICAL and UNREACHABLE page.
+        runIf: "{{ outputs.judge.vars.notification is defined }}"
+        namespace: "{{ flow.namespace }}"
+        flowId: batch-notify
+        inheritLabels: true
+        transmitFailed: false
+        inputs: {notification: "{{ outputs.judge.vars.notification }}"}
+      - id: deliver
+        type: io.kestra.plugin.core.flow.Subflow
+        description: Open and resolve PagerDuty's incidents, and post to Teams.
+        runIf: "{{ outputs.judge.vars.has_update is defined }}"
+        namespace: "{{ flow.namespace }}"
+        flowId: batch-deliver
+        inheritLabels: true
+        transmitFailed: false
+        inputs: {update: "{{ outputs.judge.outputFiles['update.json'] }}"}
 
   - id: label_undelivered
     type: io.kestra.plugin.core.execution.Labels
-    description: Mark a run whose message did not get through. The log of `notify`'s subflow has the cause.
-    runIf: "{{ render(vars.delivered) != 'true' }}"
+    description: Mark a run whose message did not get through. The log of a subflow of `send` has the cause.
+    runIf: "{{ render(vars.delivered) != 'true' or not (outputs.deliver.outputs.delivered ?? true) }}"
     labels: {message: undelivered}
 
   - id: remember
     type: io.kestra.plugin.core.kv.Set
-    description: Save the open batches, and the alerts if they were delivered. If not, the next run sends them again.
+    description: Save the open batches, and the alerts that were delivered or are in the outbox. The next run sends the others.
     key: "{{ vars.stored.memory }}"
     kvType: JSON
     ttl: P30D
-    value: "{{ read(outputs.judge.outputFiles[render(vars.delivered) == 'true' ? 'memory-delivered.json' : 'memory.json']) }}"
+    value: >-
+      {{ read(outputs.judge.outputFiles['memory' ~ (render(vars.delivered) == 'true' ? '-delivered' : '')
+      ~ (render(vars.queued) == 'true' ? '' : '-unqueued') ~ '.json']) }}
 
   - id: forget_memory_of_inputs
     type: io.kestra.plugin.core.kv.Delete

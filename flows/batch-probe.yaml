@@ -1,21 +1,21 @@
 id: batch-probe
 namespace: company.team
 description: |
-  Tries one part of the installation, and fails with the cause: a worker, one secret or one account. It only reads,
-  and shows no secret. `batch-sentinel deploy --check` runs it once for each.
+  Tries one part of the installation, and fails with the cause: a worker, one secret, one account or one destination.
+  It sends a destination a test, and shows no secret. `batch-sentinel deploy --check` runs it once for each.
 
 inputs:
   - id: check
     type: SELECT
-    values: [worker, secret, account]
+    values: [worker, secret, account, destination]
     defaults: worker
     displayName: What to try
-    description: That a worker runs the code, that a secret is set, or that an account lists its batches.
+    description: That a worker runs the code, that a secret is set, that an account lists its batches, or that a destination takes a test.
   - id: setting
     type: STRING
     required: false
     displayName: Which one
-    description: Its place in batch-sentinel.yaml, such as accounts.openai or slack. `webhook` is the key in the webhook's URL.
+    description: Its place in batch-sentinel.yaml, such as accounts.openai or pagerduty. `webhook` is the key in the webhook's URL.
 
 variables:
   code: batch-sentinel/unexported
@@ -24,7 +24,8 @@ variables:
   secret_name: >-
     {{ {'settings': yaml(outputs.settings.value), 'place': inputs.setting ?? ''} | jq('(.place | split(".")) as $path
     | .settings + {webhook: {secret: "BATCH_SENTINEL_WEBHOOK_KEY"}} | (try getpath($path + ["secret"]) catch null) // ""') | first }}
-  secrets: "{{ inputs.check == 'account' ? 'keys' : 'none' }}"
+  secrets: "{{ inputs.check == 'account' ? 'keys' : (inputs.check == 'destination' ? 'place' : 'none') }}"
+  place: "{{ inputs.setting ?? '' }}"
   account: "{{ (inputs.setting ?? '') | replace({'^accounts[.]': ''}, regexp=true) }}"
 
 tasks:
@@ -59,7 +60,7 @@ tasks:
 
   - id: probe
     type: io.kestra.plugin.scripts.python.Script
-    description: Load the code, its packages, the settings and every contract, or read a page of the account's batches.
+    description: Load the code, its packages, the settings and every contract. Or read a page of batches, or send a test.
     runIf: "{{ inputs.check != 'secret' }}"
     timeout: PT10M
     taskRunner: {type: io.kestra.plugin.core.runner.Process}

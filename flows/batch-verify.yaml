@@ -93,7 +93,8 @@ variables:
     {{ (outputs.ask.onResume.reason ?? '') | trim == '' ? 'without a reason, so the flow stops' : 'because: ' ~ (outputs.ask.onResume.reason | toJson) }}.
     {% elseif outputs.poll.vars.ask ?? false %}Nobody answered in time. {% endif %}{{
     outputs.page_broken_flow.outputs.message ?? outputs.poll.vars.brief ?? 'The verification was stopped, and the batch was not. Execute the flow again to go on.' }}{{
-    (outputs.notify.state ?? 'SUCCESS') == 'SUCCESS' ? '' : ' Nobody was notified: see the subflow of the task `notify`.' }}
+    (outputs.notify.state ?? 'SUCCESS') == 'SUCCESS' ? '' : (fromJson(outputs.poll.vars.notification) contains 'notice'
+    ? ' Not every destination was reached' : ' Nobody was notified') ~ ': see the subflow of the task `notify`.' }}
 
 tasks:
   - id: label_batch
@@ -175,7 +176,7 @@ tasks:
 
   - id: notify
     type: io.kestra.plugin.core.flow.Subflow
-    description: Post FAILED to Slack. Page for any other verdict but VERIFIED, and when a person is to be asked.
+    description: Post FAILED. Page for any other verdict but VERIFIED, and to ask a person. VERIFIED resolves earlier pages.
     runIf: "{{ outputs.poll.vars.notification is defined }}"
     namespace: "{{ flow.namespace }}"
     flowId: batch-notify
@@ -199,6 +200,16 @@ tasks:
       - {id: batch, type: STRING, defaults: "{{ labels.batch }} is {{ labels.verdict }}. {{ outputs.poll.vars.message ?? '' }}", displayName: Batch, description: This is also the last line of the execution's log.}
       - {id: decision, type: SELECT, values: [Stop, Go on anyway], defaults: Stop, displayName: Decision, description: Going on lets the calling flow use the results. The verdict stays.}
       - {id: reason, type: STRING, required: false, displayName: Reason, description: Kept with the execution. Going on needs one.}
+
+  - id: resolve
+    type: io.kestra.plugin.core.flow.Subflow
+    description: Resolve the incident that asked, now that a person has answered.
+    runIf: "{{ outputs.ask.onResume is defined and outputs.poll.vars.answered is defined }}"
+    namespace: "{{ flow.namespace }}"
+    flowId: batch-notify
+    inheritLabels: true
+    transmitFailed: false
+    inputs: {notification: "{{ outputs.poll.vars.answered }}"}
 
   - id: go_on_unverified
     type: io.kestra.plugin.core.execution.Fail

@@ -58,6 +58,8 @@ def test_an_install_checks_each_part_and_a_second_writes_nothing_and_keeps_an_ed
     live_world.account("openai", "rejected", secret="WRONG_KEY")
     live_world.account("openai", "keyless", secret="MISSING")
     live_world.account("bedrock", secret="", identity=True)
+    service, channel = live_world.pagerduty(), live_world.teams(hooks)
+    channel.receiver.status = 404
     live_world.configure(heartbeat={"secret": "EMPTY"}, worker={"packages": "preinstalled"})
     site.engine.add_flow(other := OTHER_FLOW.format("etl", site.namespace))
     site.engine.add_file(site.namespace, "etl/job.py", b"theirs")
@@ -66,7 +68,15 @@ def test_an_install_checks_each_part_and_a_second_writes_nothing_and_keeps_an_ed
 
     done = site.deploy("--check", status=1)
     failed = {check["subject"]: check["message"] for check in done["checks"] if not check["ok"]}
-    assert list(failed) == ["secret MISSING", "secret EMPTY", "account rejected", "account keyless"]
+    assert list(failed) == [
+        "secret MISSING",
+        "secret EMPTY",
+        "account rejected",
+        "account keyless",
+        "destination teams",
+    ]
+    assert failed["destination teams"].startswith("The URL in TEAMS_WEBHOOK answered HTTP 404")
+    assert service.timeline == {"batch-sentinel/test": ["trigger", "resolve"]}
     assert failed["secret MISSING"].startswith("Cannot find secret for key 'MISSING'. (FAILED: ")
     assert failed["account rejected"].startswith("The key was rejected")
     assert {"worker", "secret WRONG_KEY", "account openai", "test message"} < {c["subject"] for c in done["checks"]}

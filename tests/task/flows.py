@@ -6,7 +6,7 @@ from contextlib import chdir
 from pathlib import Path
 from tempfile import mkdtemp
 
-from batch_sentinel.task import naps, sentinel, verification
+from batch_sentinel.task import delivery, naps, sentinel, verification
 from batch_sentinel.task.job import Job
 from batch_sentinel.task.protocol import as_json
 
@@ -67,3 +67,10 @@ def batch_verify(world, batch, values=None, **inputs):
         if nap := outputs.get("nap"):
             pauses.append(nap)
             world.clock.sleep(naps.SECONDS[nap["length"]])
+
+
+def batch_deliver(world, kv, notice=None, update="", **values):
+    Path("update.json").write_text(update)
+    outputs = step(world, delivery.deliver, "batch-deliver", inputs={"notice": notice}, **kv, **values)
+    kv["outbox"] = json.loads(Path("outbox.json").read_text())
+    return outputs

@@ -82,7 +82,7 @@ def _show(summary: dict[str, Any], place: str) -> None:
 @click.option("--namespace", default=DEFAULT_NAMESPACE, show_default=True, help="The flows' namespace.")
 @_dry_run
 @_overwrite
-@click.option("--check", is_flag=True, help="Then try a worker, each secret and each account, and send a test message.")
+@click.option("--check", is_flag=True, help="Then try a worker, and each secret, account and destination.")
 @options.common
 def deploy(
     url: str | None, namespace: str, dry_run: bool, overwrite: bool, check: bool, config: Path | None, as_json: bool

@@ -8,6 +8,7 @@ import msgspec
 
 from ..clock import Clock
 from ..errors import UsageError
+from ..notify.message import TEST
 from ..transport.kestra import NotFoundError
 from .bundle import ESCALATE, POLLER, PROBE
 from .plan import Plan
@@ -20,10 +21,16 @@ _POLL_SECONDS = 0.5
 _NO_END = f"It did not end within {_PATIENCE_SECONDS // 60} minutes. Check that a worker is running."
 # What Kestra puts around a cause: a time or a Java class before it, and the expression after it.
 _WRAPPING = re.compile(r"^(?:\d[\d:.TZ-]+ - |[\w.]+Exception: )| \(\{\{.*", re.DOTALL)
-_TEST_MESSAGE = {
-    "severity": "TEST",
-    "dedup_key": "batch-sentinel/test",
-    "message": "This is a test from `batch-sentinel deploy --check`. Alerts will arrive here.",
+_TEST_MESSAGE = {"severity": TEST.severity, "dedup_key": TEST.dedup_key, "message": TEST.title}
+_LOOK = "Look for it in your channel."
+# For each kind of destination: what a pass means, and what its secret should hold.
+_DESTINATIONS = {
+    "pagerduty": (
+        "It accepted a test incident and its resolve. Look for it among your service's resolved incidents.",
+        "the routing key of an Events API v2 integration",
+    ),
+    "teams": (f"It accepted a test card. {_LOOK}", "the URL of a Teams workflow that is turned on"),
+    "slack": (f"It accepted a test message. {_LOOK}", "a working Slack webhook's URL"),
 }
 
 
@@ -54,20 +61,39 @@ def run_checks(server: Server, plan: Plan, clock: Clock) -> Iterator[Check]:
         fix = f"Set SECRET_{name}, and restart Kestra."
         secrets[name] = check(f"secret {name}", "It is set.", PROBE, {"check": "secret", "setting": setting}, fix)
         yield secrets[name]
+
+    def with_secret(secret: str, subject: str, good: str, inputs: dict[str, str], fix: str = "") -> Check:
+        if lacking := next((found for found in (worker, secrets.get(secret)) if found and not found.ok), None):
+            return Check(subject, False, f"Skipped, because the check of the {lacking.subject} failed.")
+        return check(subject, good, PROBE, inputs, fix)
+
     for name, account in plan.settings.accounts.items():
-        if lacking := next((found for found in (worker, secrets.get(account.secret)) if found and not found.ok), None):
-            yield Check(f"account {name}", False, f"Skipped, because the check of the {lacking.subject} failed.")
-        else:
-            inputs = {"check": "account", "setting": f"accounts.{name}"}
-            yield check(f"account {name}", "The worker can list its batches.", PROBE, inputs)
+        inputs = {"check": "account", "setting": f"accounts.{name}"}
+        yield with_secret(account.secret, f"account {name}", "The worker can list its batches.", inputs)
+    for (kind, secret), place in _destinations(plan).items():
+        good, wanted = _DESTINATIONS[kind]
+        fix = f"SECRET_{secret} must hold {wanted}."
+        yield with_secret(secret, f"destination {place}", good, {"check": "destination", "setting": place}, fix)
     if plan.settings.kestra:
         fix = "Until it works, a verdict can come up to 30 minutes late."
         yield check("poller", "The worker can log in to Kestra.", POLLER, {}, fix)
     sent, fix = "Slack is not set up, so see that flow's log.", f"Check your own tasks in {ESCALATE}."
     if slack := plan.settings.slack:
-        sent = "Look for it in your channel."
+        sent = _LOOK
         fix = f"Set SECRET_{slack.secret} to a working Slack webhook's URL, and restart Kestra. {fix}"
     yield check("test message", f"{ESCALATE} accepted it. {sent}", ESCALATE, _TEST_MESSAGE, fix)
+
+
+def _destinations(plan: Plan) -> dict[tuple[str, str], str]:
+    """The first place of each kind and secret. The main Slack is tried through batch-escalate."""
+    settings = plan.settings
+    places: dict[tuple[str, str], str] = {}
+    for path, destination in settings.destinations_by_place().items():
+        places.setdefault((destination.kind, destination.secret), ".".join(path))
+    for name, pipeline in settings.pipelines.items():
+        if pipeline.slack and pipeline.slack != settings.slack:
+            places.setdefault(("slack", pipeline.slack.secret), f"pipelines.{name}.slack")
+    return places
 
 
 def _failure(server: Server, flow: str, inputs: dict[str, str], clock: Clock) -> str | None:

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import msgspec
 
+from ..notify import incidents
 from ..notify.message import MAX_ITEMS, Message
 from ..sentinel.acknowledgements import NONE, Acknowledgements, confirmation, read_batch_ids, require_known
 from ..sentinel.memory import EMPTY, Memory, merged
 from ..sentinel.news import RECOVERED, finding_item
 from ..sentinel.report import Report, Status
-from ..sentinel.run import Sentinel, check_thresholds
+from ..sentinel.run import Run, Sentinel, check_thresholds
 from ..settings.pipelines import Thresholds
 from ..times import iso, parse_duration
 from . import ending
@@ -54,12 +55,22 @@ def judge(job: Job) -> Outputs:
         "status": report.status,
         "summary": as_text,
         "took_over": bool(earlier),
-        **_ending(report, bool(run.news)),
+        **_ending(report, bool(run.news or any(track.news for track in run.tracks))),
     }
     if run.news:
         page = message.severity not in (Status.WARNING, RECOVERED)
-        outputs |= ending.notification(message, page=page, has_slack=settings.slack is not None)
-    return outputs
+        outputs |= ending.for_slack(message, page=page, has_slack=settings.slack is not None)
+    return outputs | (_queue(job, run) if run.tracks else {})
+
+
+def _queue(job: Job, run: Run) -> Outputs:
+    """The input of batch-deliver, and the memories to keep if that flow cannot take it."""
+    update = run.update(job.settings, job.link)
+    events = [*update.events, incidents.succeeded(ending.broken_key(job))]
+    Path("update.json").write_text(as_json(msgspec.structs.replace(update, events=events)))
+    Path("memory-unqueued.json").write_text(as_json(run.memory(delivered=False, queued=False)))
+    Path("memory-delivered-unqueued.json").write_text(as_json(run.memory(delivered=True, queued=False)))
+    return {"has_update": True}
 
 
 def _log(report: Report) -> None:
@@ -102,4 +113,5 @@ def acknowledge(job: Job) -> Outputs:
     status = "ACKNOWLEDGED" if seconds else "WITHDRAWN"
     counter(f"batches.{status.lower()}", len(batch_ids))
     brief = paragraph(confirmation(before, batch_ids, reason, seconds, now))
-    return {"until": iso(now + seconds), "status": status, "batch_id": batch_ids[0], "brief": brief}
+    outputs: Outputs = {"until": iso(now + seconds), "status": status, "batch_id": batch_ids[0], "brief": brief}
+    return outputs | ({"resolves": True} if seconds and job.values.get("outbox") else {})

@@ -14,6 +14,7 @@ from ..providers.account import Account
 from ..providers.base import Source
 from ..results.collector import Collector
 from ..results.summary import RETRY_FILE
+from ..sentinel.facts import pipeline_of
 from ..text import one_line
 from ..times import DAY, MINUTE, duration_seconds
 from ..verification.candidates import REQUESTS_IN_FILE, Candidate, candidates, possible_owners, where_events_arrive
@@ -24,7 +25,7 @@ from ..verification.verdict import Verdict
 from ..verification.watch import JudgedPoll, next_poll, require_reads_results, with_request_file
 from . import forms, naps
 from .costs import count_cost
-from .ending import notification, report
+from .ending import announce, report, resolution
 from .job import INVALID_CALL, Job
 from .protocol import Outputs, as_json, counter, log, timer
 
@@ -207,7 +208,11 @@ def _concluded(job: Job, last: JudgedPoll) -> Outputs:
         "contract": f"{verdict.contract.id}@{verdict.contract.hash}",
         "redone": (submitted.replaces or "") if submitted and nothing_left else "",
     }
-    return _ending(job, ending, verdict.as_message(job.link))
+    # As the sentinel has it: an account's failure belongs to no pipeline.
+    about_batch = verdict.dedup_key == advice.dedup_key(verdict.account, verdict.batch_id)
+    batch = verdict.batch if about_batch else None
+    pipeline = pipeline_of(batch, verdict.account, job.settings.pipelines) if batch else None
+    return _ending(job, ending, verdict.as_message(job.link), pipeline)
 
 
 def _in_form(verdict: Verdict, form: str, account: Account) -> Verdict:
@@ -239,15 +244,21 @@ def _refused(job: Job, why: str) -> Outputs:
     return _ending(job, ending, message)
 
 
-def _ending(job: Job, ending: Outputs, message: Message) -> Outputs:
-    verdict, has_slack = ending["verdict"], job.settings.slack is not None
+def _ending(job: Job, ending: Outputs, message: Message, pipeline: str | None = None) -> Outputs:
+    verdict = ending["verdict"]
     counter(f"verdict.{verdict.lower()}", 1)
     audit = {"batch": ending.get("batch_id") or one_line(job.input("batch_id") or "none", 80), "verdict": verdict}
     job.audit(**audit, reason=ending["reason"], contract=ending.get("contract", "none"))
     ending |= {"waiting": False, "dedup_key": message.dedup_key, **report(message)}
     ask = bool(job.input("ask_person")) and not job.is_typo(ending["reason"])
-    if verdict == VerdictName.VERIFIED or not (ask or job.notifies(ending["reason"])):
+    # A page from before the batch was read knows only the id that the caller gave.
+    over = resolution(job, batch_ids=[audit["batch"], one_line(job.input("batch_id") or "none", 512)])
+    if verdict == VerdictName.VERIFIED:
+        return ending | over
+    if not (ask or job.notifies(ending["reason"])):
         return ending
     if ask:
         message = msgspec.structs.replace(message, items=[*message.items, _QUESTION])
-    return ending | {"ask": ask} | notification(message, page=ask or verdict != VerdictName.FAILED, has_slack=has_slack)
+        ending |= {"answered": over["notification"]} if over else {}
+    page = ask or verdict != VerdictName.FAILED
+    return ending | {"ask": ask} | announce(job, message, page=page, batch_ids=[audit["batch"]], pipeline=pipeline)
