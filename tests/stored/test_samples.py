@@ -15,6 +15,7 @@ from batch_sentinel.rules.catalog import Catalog
 from batch_sentinel.sandbox import Script
 from batch_sentinel.sentinel.acknowledgements import NONE, Acknowledgements
 from batch_sentinel.sentinel.memory import Memory
+from batch_sentinel.sentinel.outbox import Outbox
 from batch_sentinel.sentinel.run import Sentinel
 from batch_sentinel.sentinel.state_file import State
 from batch_sentinel.settings.pipelines import Thresholds
@@ -29,9 +30,11 @@ KINDS = {
     "events": EventLog,
     "installed": installation.Record,
     "memory": Memory,
+    "outbox": Outbox,
     "owners": Owners,
     "receipt": Receipt,
     "state": State,
+    "state-with-outbox": State,
     "submission": Record,
     "submitted": Submitted,
     "summary": Summary,
