@@ -165,6 +165,17 @@ tasks:
     runIf: "{{ outputs.poll.vars.verdict is defined }}"  # Not so if the nap was killed.
     labels: {verdict: "{{ outputs.poll.vars.verdict }}", batch: "{{ outputs.poll.vars.batch_id ?? labels.batch }}"}
 
+  - id: record_cost
+    type: io.kestra.plugin.core.kv.Set
+    description: Keep what the results showed for batch-report, since no listing has it. A failure changes no verdict.
+    runIf: "{{ outputs.poll.vars.history is defined }}"
+    key: "{{ outputs.poll.vars.history['key'] }}"
+    kvType: JSON
+    ttl: P62D
+    value: "{{ outputs.poll.vars.history['value'] }}"
+    allowFailure: true
+    allowWarning: true
+
   - id: acknowledge
     type: io.kestra.plugin.core.flow.Subflow
     description: Stop the sentinel's alerts on the batch that this one replaces, now that its requests are all redone.

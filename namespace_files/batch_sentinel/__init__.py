@@ -8,8 +8,10 @@ from .errors import BatchSentinelError, ProviderError, StorageError, UsageError
 if TYPE_CHECKING:
     from .api import Collection, Report, Verdict, check, collect, verify
     from .jobs.submit import Submission, submit
+    from .reporting import BatchList, UsageReport, list_batches, report
 
 __all__ = [
+    "BatchList",
     "BatchSentinelError",
     "Collection",
     "ProviderError",
@@ -17,13 +19,17 @@ __all__ = [
     "StorageError",
     "Submission",
     "UsageError",
+    "UsageReport",
     "Verdict",
     "check",
     "collect",
+    "list_batches",
+    "report",
     "submit",
     "verify",
 ]
 _MODULES = {"Submission": ".jobs.submit", "submit": ".jobs.submit"}
+_MODULES |= dict.fromkeys(("BatchList", "UsageReport", "list_batches", "report"), ".reporting")
 
 
 def __getattr__(name: str) -> Any:

@@ -13,11 +13,12 @@ import msgspec
 from . import settings as settings_file
 from .clock import Clock, SystemClock
 from .errors import Failure, ProviderError, UsageError
-from .inputs import checked, read_secrets, with_tolerance
+from .inputs import checked, read_secrets, require_writable, with_tolerance
 from .jobs import state_folder
 from .model.batch import read_batch_id
 from .providers.account import require_a_key
 from .providers.base import Source
+from .reports.history import Entry, remember
 from .results.collector import Collector
 from .results.folder import check_output_folder
 from .results.jsonl import Progress, no_progress
@@ -121,16 +122,18 @@ def verify(
     # Check the paths now, rather than after a day of waiting.
     given = [Path(each) for each in (collector.requests, config, contract) if each]
     if out:
-        _require_writable(Path(out))
+        require_writable(Path(out))
         check_output_folder(Path(out), found[0].intent.batch_id, [*given, *([Path(receipt)] if receipt else [])])
     if receipt:
-        _require_writable(Path(receipt).parent)
+        require_writable(Path(receipt).parent)
         _require_spare(Path(receipt), [*given, Path(settings_file.FILE_NAME)])
     last = watch(found, collector, clock, once=once, on_pending=on_pending or (lambda _verdict, _pause: None))
     if receipt:
         _require_spare(Path(receipt), [])  # The file may have appeared during the wait.
         last.receipt.write(Path(receipt))
     verdict = last.verdict
+    if verdict.batch and verdict.results:
+        remember(Entry.of(last.candidate.account, verdict.batch, verdict.results, settings.pipelines, clock.now()))
     if verdict and (not verdict.results.retry if verdict.results else verdict.contract.level == "succeeded"):
         state_folder.note_verified(last.candidate.account, verdict.batch_id, clock.now())
     return verdict
@@ -176,6 +179,7 @@ def collect(
     )
     with owner.connect(clock) as connection:
         summary = collector.collect(owner.provider, connection, batch, tolerance.accept)
+    remember(Entry.of(owner, batch, summary, settings.pipelines, clock.now()))
     collection = tolerance.applied_to(summary, owner.name)
     if collection and not collection.retry:
         state_folder.note_verified(owner, batch.id, clock.now())
@@ -193,12 +197,6 @@ def _with_what_was_submitted(found: list[Candidate], collector: Collector) -> tu
             lost = "request_count" in known.intent and not (known.file or known.outline)
             return [replace(each, intent=intent, needs_requests=lost)], replace(collector, digests=known.digests)
     return found, collector
-
-
-def _require_writable(folder: Path) -> None:
-    nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.exists(each))  # noqa: PTH110
-    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise UsageError(f"Cannot write to {folder}: {nearest} is not a folder that this user may write to.")
 
 
 def _require_spare(receipt: Path, inputs: list[Path]) -> None:

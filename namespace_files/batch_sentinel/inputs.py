@@ -100,3 +100,9 @@ def read_path(name: str, value: str | os.PathLike[str]) -> Path:
     if not (text := os.fsdecode(value)) or "\0" in text:
         raise UsageError(f"The argument {name} must be a path, and is empty or contains a null character.")
     return Path(os.path.expanduser(text))  # noqa: PTH111  # Path's own method raises for an unknown ~user.
+
+
+def require_writable(folder: Path) -> None:
+    nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.exists(each))  # noqa: PTH110
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise UsageError(f"Cannot write to {folder}: {nearest} is not a folder that this user may write to.")

@@ -11,7 +11,8 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 
 def one_line(text: object, limit: int = 300) -> str:
     """Outside text as one printable line of at most `limit` characters."""
-    line = _UNPRINTABLE.sub(" ", str(text)).strip()
+    line = str(text)
+    line = (line if line.isprintable() else _UNPRINTABLE.sub(" ", line)).strip()
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 

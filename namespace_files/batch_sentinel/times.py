@@ -52,6 +52,8 @@ def instant(value: object) -> Instant | None:
 
 
 def epoch_seconds(value: object) -> float | None:
+    if type(value) is int:  # A listing has several for each batch.
+        return float(value) if _FIRST_SECOND <= value < _LAST_SECOND else None
     found = instant(value)
     return found.seconds if found else None
 

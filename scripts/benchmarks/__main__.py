@@ -7,7 +7,7 @@ import argparse
 import os
 import platform
 
-from benchmarks import engine_load, reading, results
+from benchmarks import engine_load, reading, reports, results
 from benchmarks.measuring import Bench
 
 PARTS = {
@@ -16,6 +16,7 @@ PARTS = {
     "growth": results.growth,
     "sentinel": reading.sentinel,
     "poll": reading.poll,
+    "report": reports.against_paging,
     "waiting": engine_load.many_waiting,
     "record": engine_load.long_watch,
 }

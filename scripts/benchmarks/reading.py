@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from batch_sentinel.sandbox import Account, Sandbox, Script
 from benchmarks.measuring import Bench, Run, duration, heading, measure, megabytes, require, row
 
-_PAGER = """
+PAGER = """
 import httpx, os
 count, after = 0, {}
 with httpx.Client(headers={"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}) as client:
@@ -79,7 +79,7 @@ def _against_paging(bench: Bench, size: int) -> list[Run]:
                 )
             )
         return bench.medians(
-            partial(run, [sys.executable, "-c", _PAGER], "batches", size),
+            partial(run, [sys.executable, "-c", PAGER], "batches", size),
             partial(run, ["batch-sentinel", "check", "--json"], "batches", size),
         )
 

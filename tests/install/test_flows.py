@@ -116,6 +116,14 @@ def test_the_poller_is_on_only_with_a_login(login, off):
     assert (trigger.get("disabled"), '"has_poller": true' in flows["batch-verify"]) == (off, not off)
 
 
+@pytest.mark.parametrize(
+    ("setting", "trigger"), [("", ("0 8 * * 1", True)), ("report_schedule: '@daily'", ("@daily", None))]
+)
+def test_the_report_runs_by_itself_only_with_a_schedule(setting, trigger):
+    (found,) = yaml.safe_load(built(f"{{}}\n{setting}").flows["batch-report"])["triggers"]
+    assert (found["cron"], found.get("disabled")) == trigger
+
+
 def test_the_flows_the_image_and_the_tests_pin_the_same_versions():
     running_python = {name: flow for name, flow in FLOWS.items() if PYTHON in str(flow)}
     pinned = {name: set(flow["variables"]["dependencies"]) for name, flow in running_python.items()}

@@ -10,6 +10,7 @@ import pytest
 from batch_sentinel import settings
 from batch_sentinel.install import record as installation
 from batch_sentinel.jobs.record import Owners, Record
+from batch_sentinel.reports.history import Entry
 from batch_sentinel.results.summary import Summary
 from batch_sentinel.rules.catalog import Catalog
 from batch_sentinel.sandbox import Script
@@ -28,6 +29,7 @@ VERSION_1 = Path(__file__).with_name("1")
 KINDS = {
     "acknowledgements": Acknowledgements,
     "events": EventLog,
+    "history": Entry,
     "installed": installation.Record,
     "memory": Memory,
     "outbox": Outbox,

@@ -25,9 +25,11 @@ _COMMANDS = {
     **dict.fromkeys(("preflight", "submit"), "jobs"),
     **dict.fromkeys(("verify", "receipt"), "verification"),
     **dict.fromkeys(("collect", "reconcile"), "results"),
+    **dict.fromkeys(("list", "report"), "reports"),
     "contract": "contract",
     **dict.fromkeys(("deploy", "export"), "install"),
 }
+_RENAMED = {"list": "list_batches"}
 
 
 class _Commands(click.Group):
@@ -38,7 +40,7 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         module = _COMMANDS.get(cmd_name)
-        return getattr(import_module(f".{module}", __name__), cmd_name) if module else None
+        return getattr(import_module(f".{module}", __name__), _RENAMED.get(cmd_name, cmd_name)) if module else None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

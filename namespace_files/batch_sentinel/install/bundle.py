@@ -24,7 +24,7 @@ DEFAULT_KESTRA = "2.0.0"
 SENTINEL, ESCALATE, PROBE, POLLER = "batch-job-sentinel", "batch-escalate", "batch-probe", "batch-poller"
 
 # A worker runs none of these.
-_NOT_FOR_WORKERS = ("cli", "install", "sandbox", "shipped", "api.py", "examples.py")
+_NOT_FOR_WORKERS = ("cli", "install", "sandbox", "shipped", "api.py", "reporting.py", "examples.py")
 _WORKER_FILES = shipped.PACKAGE / "install/worker"
 _CALLED = re.compile(r"^ +flowId: ([\w-]+)$", re.MULTILINE)
 # What a worker needs for each extra that signs in.
@@ -59,6 +59,8 @@ def build(settings: Settings, namespace: str, kestra_version: str) -> Bundle:
     }
     if settings.schedule:
         edits['cron: "10 * * * *"\n    disabled: true\n'] = f"cron: {json.dumps(settings.schedule)}\n"
+    if settings.report_schedule:
+        edits['cron: "0 8 * * 1"\n    disabled: true\n'] = f"cron: {json.dumps(settings.report_schedule)}\n"
     if settings.kestra:
         edits['cron: "*/30 * * * * *"\n    disabled: true\n'] = 'cron: "*/30 * * * * *"\n'
         edits['"has_poller": false'] = '"has_poller": true'

@@ -101,8 +101,9 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
     error_file: str | None = None  # The same as the output file where one file holds every outcome.
 
     def __post_init__(self) -> None:
-        causes = (cause_of(ErrorReport(error.code, message=error.message)) for error in self.errors)
-        if self.state is State.FAILED and Cause.QUEUE_FULL in causes:
+        if not (self.errors and self.state is State.FAILED):
+            return
+        if Cause.QUEUE_FULL in (cause_of(ErrorReport(error.code, message=error.message)) for error in self.errors):
             msgspec.structs.force_setattr(self, "queue_full", True)
 
     @property

@@ -12,7 +12,7 @@ from .message import Message
 _MAX_BYTES = 20_000
 # The longest text of an item, tried in turn. With the last, one item fits whatever its characters.
 _TEXT_LIMITS = (2_000, 600, 200)
-_COLORS = {"WARNING": "Warning", "RECOVERED": "Good", "TEST": "Default"}
+_COLORS = {"WARNING": "Warning", "RECOVERED": "Good", "TEST": "Default", "REPORT": "Default"}
 # Even a TextRun expands {{DATE(…)}}. A link is broken too, in case a client does render it.
 _MARKUP = re.compile(r"\{(?=\{)|\](?=\()")
 

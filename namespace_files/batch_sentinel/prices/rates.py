@@ -51,9 +51,9 @@ class Rates:
             return self.tiers[0][1]
         return next(rates for start, rates in reversed(self.tiers) if tokens > start)
 
-    def price(self, usage: Usage) -> int:
-        """Of one request. Summed tokens would reach a dearer tier."""
-        rates = self.for_prompt(usage.input)
+    def price(self, usage: Usage, prompt: int | None = None) -> int:
+        """Of one request. Summed tokens would reach a dearer tier, unless `prompt` gives the size that picks it."""
+        rates = self.for_prompt(usage.input if prompt is None else prompt)
         units = (
             max(usage.input - usage.cached - usage.cache_write, 0) * rates["input"]
             + usage.cached * rates["cached"]

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from ..model.answer import Usage
 from ..model.batch import BATCH_ID, Batch
 from ..model.failures import ErrorReport, read_error
 from ..model.lines import LineFormat
@@ -200,6 +201,10 @@ class Provider(ABC):
     def parts_of(self, connection: Connection, batch: Batch, file: str) -> Parts:
         """For a file that the batch names, which in a bucket can be a folder or a pattern."""
         return Parts([file])
+
+    def usage_in(self, item: Any) -> Usage | None:
+        """The tokens of a whole batch, if the list shows them."""
+        return None
 
     def file_size(self, connection: Connection, file: str) -> int | None:
         return None

@@ -1,6 +1,7 @@
 """Pages through an account's batches, and raises if the listing is incomplete."""
 
 from collections.abc import Callable, Collection, Iterator
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from ..errors import Failure, ProviderError
@@ -57,6 +58,10 @@ class Listing:
 
     def read(self, connection: Connection, back_to: Callable[[], float]) -> Iterator[Batch | OddItem]:
         """`back_to` is called after each page, since the provider's clock is known only from its first reply."""
+        return map(itemgetter(0), self.entries(connection, back_to))
+
+    def entries(self, connection: Connection, back_to: Callable[[], float]) -> Iterator[tuple[Batch | OddItem, Any]]:
+        """As `read`, each with the provider's own object."""
         for _ in range(MAX_PAGES):
             self._cursors.add(self.cursor)
             page, known = self._provider.page(connection, self.cursor), len(self._seen)
@@ -67,7 +72,7 @@ class Listing:
                     self._seen.add(identity)
                     if isinstance(found, Batch):
                         self._order.note(found.created_at)
-                    yield found
+                    yield found, item
             far_enough = self._provider.lists_newest_first and self._order.has_passed(back_to())
             loops = page.next_cursor is not None and page.next_cursor in self._cursors and not far_enough
             if loops or (page.items and len(self._seen) == known):

@@ -58,7 +58,7 @@ def shown_endpoint(value: object) -> str | None:
 
 
 def shown_files(*files: str | None) -> tuple[str, ...]:
-    return tuple(one_line(file, 500) for file in files if file)
+    return tuple([one_line(file, 500) for file in files if file])
 
 
 def shown_metadata(metadata: object) -> dict[str, str]:
@@ -68,6 +68,8 @@ def shown_metadata(metadata: object) -> dict[str, str]:
 
 def batch_errors(errors: Any) -> tuple[BatchError, ...]:
     """Reads a list of errors, which may be nested under `data`."""
+    if not errors:
+        return ()
     entries = errors.get("data") if isinstance(errors, dict) else errors
     return tuple(
         BatchError(

@@ -44,6 +44,7 @@ class Settings(Section, frozen=True):
     teams: SecretName | None = None
     pagerduty: PagerDuty | None = None
     schedule: str | None = None
+    report_schedule: str | None = None
     heartbeat: SecretName | None = None
     remind_every_hours: Hours = 12
     stall_hours: Hours = Thresholds().stall_hours
@@ -157,8 +158,13 @@ def _problems(settings: Settings) -> Problems:
     yield from worker_problems(settings.worker)
     if settings.kestra and (problem := url_problem(settings.kestra.url)):
         yield ("kestra", "url"), problem
-    if settings.schedule is not None and not _is_cron(settings.schedule):
-        yield ("schedule",), 'this is not a cron expression of five fields, such as "10 * * * *".'
+    yield from _schedule_problems(settings)
+
+
+def _schedule_problems(settings: Settings) -> Problems:
+    for name, cron in (("schedule", settings.schedule), ("report_schedule", settings.report_schedule)):
+        if cron is not None and not _is_cron(cron):
+            yield (name,), 'this is not a cron expression of five fields, such as "10 * * * *".'
 
 
 def _address_problems(settings: Settings) -> Problems:

@@ -1,13 +1,28 @@
-"""A verified batch's cost, as Kestra's metrics."""
+"""What a step tells Kestra of a batch's cost: metrics, and a record in KV for batch-report."""
+
+import hashlib
+from collections.abc import Sequence
 
 from ..prices.cost import Cost
-from .protocol import counter
+from ..reports.history import Entry
+from .protocol import Outputs, as_json, counter
+
+# batch-report lists the keys with this prefix in one output, so they are short.
+_KEY_PREFIX = "batch-sentinel.cost."
 
 
-def count_cost(cost: Cost | None) -> None:
-    """An unknown cost adds nothing to the sums, and is counted apart."""
+def outputs(cost: Cost | None, entries: Sequence[Entry] = ()) -> Outputs:
+    """For the step that gives the verdict. An unknown cost adds nothing to the metrics' sums, and is counted apart."""
     if cost and cost.usd is not None:
         counter("cost.usd", cost.usd)
         counter("cost.unusable_usd", cost.unusable_usd or 0)
     elif cost:
         counter("cost.unknown", 1)
+    return {"cost": as_json(cost or {}), **record(entries)}
+
+
+def record(entries: Sequence[Entry]) -> Outputs:
+    """The key and the value for the flow's task `record_cost`. Only runs that read the same batches share a key."""
+    batches = ascii([(entry.provider, entry.batch_id, entry.created_at) for entry in entries])
+    key = _KEY_PREFIX + hashlib.sha256(batches.encode()).hexdigest()[:14]
+    return {"history": {"key": key, "value": as_json(entries)}} if entries else {}

@@ -24,7 +24,6 @@ from ..verification.evidence import Observation, Problem
 from ..verification.verdict import Verdict
 from ..verification.watch import JudgedPoll, next_poll, require_reads_results, with_request_file
 from . import forms, naps
-from .costs import count_cost
 from .ending import announce, report, resolution
 from .job import INVALID_CALL, Job
 from .protocol import Outputs, as_json, counter, log, timer
@@ -194,8 +193,6 @@ def _concluded(job: Job, last: JudgedPoll) -> Outputs:
     for outcome, count in (verdict.counts or {}).items():
         if count:
             counter(f"requests.{outcome}", count)
-    cost = verdict.results.cost if verdict.results else None
-    count_cost(cost)
     submitted = _submitted(job, last.candidate)
     nothing_left = verdict.verified and verdict.results and not verdict.results.retry
     ending = {
@@ -204,7 +201,7 @@ def _concluded(job: Job, last: JudgedPoll) -> Outputs:
         "reason": verdict.reason,
         "message": " ".join(filter(None, (verdict.message, verdict.next_step))),
         "counts": verdict.counts,
-        "cost": as_json(cost or {}),
+        **_cost(job, verdict, last.candidate.account),
         "contract": f"{verdict.contract.id}@{verdict.contract.hash}",
         "redone": (submitted.replaces or "") if submitted and nothing_left else "",
     }
@@ -213,6 +210,16 @@ def _concluded(job: Job, last: JudgedPoll) -> Outputs:
     batch = verdict.batch if about_batch else None
     pipeline = pipeline_of(batch, verdict.account, job.settings.pipelines) if batch else None
     return _ending(job, ending, verdict.as_message(job.link), pipeline)
+
+
+def _cost(job: Job, verdict: Verdict, account: Account) -> Outputs:
+    if not (verdict.batch and verdict.results):
+        return {}
+    from ..reports.history import Entry  # Only the last poll needs these.
+    from . import costs
+
+    entry = Entry.of(account, verdict.batch, verdict.results, job.settings.pipelines, job.clock.now())
+    return costs.outputs(verdict.results.cost, [entry])
 
 
 def _in_form(verdict: Verdict, form: str, account: Account) -> Verdict:

@@ -5,7 +5,7 @@ import json
 import re
 import time
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
@@ -14,6 +14,7 @@ import httpx
 
 from ..clock import Clock
 from ..errors import Failure, OutOfTimeError, ProviderError, TransientError
+from ..model.decoding import ANY_JSON, UNDECODABLE
 from ..model.failures import Cause, ErrorReport, cause_of, read_error
 from ..text import one_line
 from .client import NO_REPLY, Client, TimeLimit, origin, read_body
@@ -182,6 +183,8 @@ class Connection:
     def request_json(self, method: str, path: str, **options: Any) -> Any:
         """As `request`, for a reply in JSON."""
         headers, body = self.request(method, path, **options)
+        with suppress(*UNDECODABLE):  # Twice as fast, which a long listing shows. It refuses NaN and a BOM.
+            return ANY_JSON.decode(body)
         try:
             return json.loads(body, parse_constant=lambda _: None)
         except (ValueError, RecursionError) as error:

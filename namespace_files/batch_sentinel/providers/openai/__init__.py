@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
 
+from ...model.answer import Usage
 from ...model.batch import ENDED, Batch, State, canonical_endpoint
 from ...text import one_line
 from ...times import duration_seconds, epoch_seconds
@@ -56,6 +57,16 @@ class _Batch(msgspec.Struct):
     input_file_id: str | None = None
     output_file_id: str | None = None
     error_file_id: str | None = None
+
+
+class _InputDetails(msgspec.Struct):
+    cached_tokens: Count = 0
+
+
+class _Usage(msgspec.Struct):
+    input_tokens: Count
+    output_tokens: Count
+    input_tokens_details: _InputDetails | None = None
 
 
 class _File(msgspec.Struct):
@@ -124,6 +135,16 @@ class OpenAI(Provider):
             output_file=shown(wire.output_file_id, 500),
             error_file=shown(wire.error_file_id, 500),
         )
+
+    def usage_in(self, item: Any) -> Usage | None:
+        if not (stated := item.get("usage")):
+            return None
+        try:
+            usage = msgspec.convert(stated, _Usage)
+        except msgspec.ValidationError:
+            return None
+        cached = usage.input_tokens_details.cached_tokens if usage.input_tokens_details else 0
+        return Usage(usage.input_tokens, cached, 0, usage.output_tokens) if usage.input_tokens else None
 
     def read_file(self, connection: Connection, file: str, bookmark: Bookmark | None = None) -> Iterator[bytes]:
         return connection.stream(f"/files/{segment(file)}/content", bookmark)

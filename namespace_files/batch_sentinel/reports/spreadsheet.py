@@ -1,0 +1,36 @@
+"""A report as CSV: a row for each day, pipeline and model, so that any pivot table can be made of it."""
+
+import csv
+import io
+from decimal import Decimal
+
+from .figures import Cell, Figures, UsageReport
+from .wording import UNKNOWN
+
+_FIGURES = [name for name in Figures.__struct_fields__ if name != "errors"]
+_HEADER = ("day", "pipeline", "model", *_FIGURES, "most_common_error", "complete")
+OPENING = ",".join(_HEADER[:4])
+
+
+def as_csv(report: UsageReport) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows([_HEADER, *(_row(cell, complete=report.complete) for cell in report.cells)])
+    return text.getvalue()
+
+
+def _row(cell: Cell, *, complete: bool) -> list[str]:
+    figures = (getattr(cell, name) for name in _FIGURES)
+    return [
+        cell.day,
+        _text(cell.pipeline or ""),
+        _text(cell.model or UNKNOWN),
+        # A spreadsheet would take an empty cell as zero.
+        *(UNKNOWN if figure is None else f"{Decimal(str(figure)):f}" for figure in figures),
+        _text(cell.errors[0].code if cell.errors else ""),
+        str(complete).lower(),
+    ]
+
+
+def _text(value: str) -> str:
+    """A spreadsheet would run it as a formula."""
+    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
