@@ -72,7 +72,7 @@ class _Block(Struct, gc=False):
     input: Raw = ABSENT
 
 
-class _Usage(Struct, gc=False):
+class StatedUsage(Struct, gc=False):
     input_tokens: Any = 0
     cache_creation_input_tokens: Any = 0
     cache_read_input_tokens: Any = 0
@@ -83,16 +83,16 @@ class _Usage(Struct, gc=False):
     server_tool_use: Any = None
 
 
-class _Message(Struct, gc=False):
+class Message(Struct, gc=False):
     content: list[_Block] | None = None
     stop_reason: str | None = None
-    usage: _Usage | NonObject = None
+    usage: StatedUsage | NonObject = None
     model: Any = None
 
 
 class _Result(Struct, gc=False):
     type: str
-    message: _Message | None = None
+    message: Message | None = None
     error: Any = None
 
 
@@ -104,8 +104,8 @@ class _Line(Struct, gc=False):
 _decode_request = Decoder(_Request).decode
 _decode_result = Decoder(_Line).decode
 _decode_parameters = Decoder(_Parameters).decode
-_decode_message = Decoder(_Message).decode
-_decode_usage = Decoder(_Usage).decode
+_decode_message = Decoder(Message).decode
+_decode_usage = Decoder(StatedUsage).decode
 
 
 def _owns(line: Mapping[str, Any]) -> bool:
@@ -165,15 +165,15 @@ def read_message(request_id: str | None, message: Raw, expected: Expectation) ->
     return _answer(request_id, _decode_message(message), expected)
 
 
-def _answer(request_id: str | None, message: _Message, expected: Expectation) -> Answer:
+def _answer(request_id: str | None, message: Message, expected: Expectation) -> Answer:
     judged = _judge(message, expected)
-    usage = _usage(message.usage) if type(message.usage) is _Usage else None
+    usage = read_usage(message.usage) if type(message.usage) is StatedUsage else None
     answer = Answer(request_id, None, True, usage) if judged is None else answered(request_id, judged, usage)
     answer.model = message.model
     return answer
 
 
-def _usage(stated: _Usage) -> Usage:
+def read_usage(stated: StatedUsage) -> Usage:
     usage = usage_of(stated.input_tokens, stated.output_tokens)
     if stated.cache_read_input_tokens or stated.cache_creation_input_tokens:
         usage.cached = as_count(stated.cache_read_input_tokens)
@@ -193,7 +193,7 @@ def _usage(stated: _Usage) -> Usage:
 def _add_iterations(usage: Usage, iterations: list[Any]) -> None:
     for iteration in iterations:
         if member(iteration, "type") in _COUNTED_SEPARATELY:
-            more = _usage(_decode_usage(encode(iteration)))
+            more = read_usage(_decode_usage(encode(iteration)))
             usage.input += more.input
             usage.cached += more.cached
             usage.cache_write += more.cache_write
@@ -202,7 +202,7 @@ def _add_iterations(usage: Usage, iterations: list[Any]) -> None:
                 usage.note(name, count)
 
 
-def _judge(message: _Message, expected: Expectation) -> Judged:
+def _judge(message: Message, expected: Expectation) -> Judged:
     if (reason := message.stop_reason) != "end_turn":
         if reason not in _STOP_REASONS:
             return unknown_ending(reason)
@@ -222,14 +222,14 @@ def _judge(message: _Message, expected: Expectation) -> Judged:
     return _unless_of_value(judged, message, expected) if judged and isinstance(judged, Flaw) else judged
 
 
-def _unless_of_value(flaw: Flaw, message: _Message, expected: Expectation) -> Flaw:
+def _unless_of_value(flaw: Flaw, message: Message, expected: Expectation) -> Flaw:
     blocks = message.content or ()
     if flaw is EMPTY and any(block.type not in _IDLE_BLOCKS for block in blocks):
         return NO_FINAL_ANSWER
     return unless_of_value(flaw, expected, *(block.text or parameter(block.thinking) for block in blocks))
 
 
-def _judge_calls(message: _Message, expected: Expectation) -> Judged:
+def _judge_calls(message: Message, expected: Expectation) -> Judged:
     calls = [block for block in message.content or () if block.type == "tool_use"]
     return overall([judge_call(expected, call.name, bytes(call.input)) for call in calls]) if calls else LOST_CALL
 

@@ -78,7 +78,7 @@ class _Reply(Struct, gc=False, rename="camel"):
     usage: _Usage | NonObject = None
 
 
-_decode_reply = Decoder(_Reply).decode
+decode_reply = Decoder(_Reply).decode
 
 
 @lru_cache(maxsize=256)
@@ -103,7 +103,7 @@ def _answer_schema(config: Any) -> Any:
 
 
 def read_reply(request_id: str | None, text: Raw, expected: Expectation) -> Answer:
-    reply = _decode_reply(text)
+    reply = decode_reply(text)
     return answered(request_id, _judge(reply, expected), _usage(reply.usage) if type(reply.usage) is _Usage else None)
 
 
@@ -119,7 +119,7 @@ def _judge(reply: _Reply, expected: Expectation) -> Judged:
     if reply.stop_reason not in _STOP_REASONS:
         return unknown_ending(reply.stop_reason)
     blocks = (reply.output.message or _Message()).content or ()
-    text = "".join(map(_text_of, blocks))
+    text = "".join(map(text_of, blocks))
     if flaw := _STOP_REASONS[reply.stop_reason]:
         return unless_of_value(flaw, expected, text)
     if calls := [block.tool_use for block in blocks if block.tool_use and block.tool_use.type != "server_tool_use"]:
@@ -131,7 +131,7 @@ def _judge(reply: _Reply, expected: Expectation) -> Judged:
     return NO_FINAL_ANSWER if judged is EMPTY and any(block.text is None for block in blocks) else judged
 
 
-def _text_of(block: _Block) -> str:
+def text_of(block: _Block) -> str:
     if block.citations_content:
         return "".join(str(member(part, "text") or "") for part in listed(block.citations_content.content))
     return block.text or ""

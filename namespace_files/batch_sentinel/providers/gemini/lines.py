@@ -169,7 +169,7 @@ class _Embedding(Struct, gc=False):
     values: Raw = Raw(b"[]")
 
 
-class _Response(Struct, gc=False, rename="camel"):
+class Response(Struct, gc=False, rename="camel"):
     candidates: list[_Candidate] | None = None
     prompt_feedback: Any = None
     usage_metadata: _Usage | NonObject = None
@@ -181,7 +181,7 @@ class _Response(Struct, gc=False, rename="camel"):
 
 class _Line(Struct, gc=False):
     key: str | None = None
-    response: _Response | None = None
+    response: Response | None = None
     error: Any = None
     status: Any = None  # where some clients have found the error
     custom_id: Any = None
@@ -195,7 +195,7 @@ class _Labels(Struct, gc=False):
 _decode_request = Decoder(_Request).decode
 _decode_result = Decoder(_Line).decode
 _decode_parameters = Decoder(_Parameters).decode
-_decode_response = Decoder(_Response).decode
+_decode_response = Decoder(Response).decode
 _LABELS = Decoder(_Labels)
 _MEMBERS = Decoder(dict[str, Raw])
 
@@ -341,15 +341,15 @@ def read_response(key: str | None, text: Raw, expected: Expectation, error: Flaw
     return _answer(key, response, expected, error) or _without_content(key, response, ANY_JSON.decode(text))
 
 
-def _without_content(key: str | None, response: _Response, members: Any) -> Answer:
-    answer = answered(key, blank_or_unknown(members, _BOOKKEEPING), _usage(response))
+def _without_content(key: str | None, response: Response, members: Any) -> Answer:
+    answer = answered(key, blank_or_unknown(members, _BOOKKEEPING), read_usage(response))
     answer.model = response.model_version
     return answer
 
 
-def _answer(key: str | None, response: _Response, expected: Expectation, error: Flaw | None) -> Answer | None:
+def _answer(key: str | None, response: Response, expected: Expectation, error: Flaw | None) -> Answer | None:
     """None if the response has nothing that we know."""
-    usage = _usage(response)
+    usage = read_usage(response)
     if response.embedding and expected.allows(_VECTOR):
         answer = read_vectors(key, [response.embedding.values], expected, "", usage)  # a batch has one model
         if response.truncated is True:
@@ -371,7 +371,7 @@ def _answer(key: str | None, response: _Response, expected: Expectation, error: 
     return answer
 
 
-def _usage(response: _Response) -> Usage:
+def read_usage(response: Response) -> Usage:
     stated = response.usage_metadata if isinstance(response.usage_metadata, _Usage) else _Usage()
     reasoning = as_count(stated.thoughts_token_count)
     usage = Usage(

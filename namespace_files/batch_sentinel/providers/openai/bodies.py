@@ -58,7 +58,7 @@ _AWAITS_APPROVAL = replace(
     message="The model stopped to ask for approval of a tool call.",
     advice="Approve the call in a new request, or let the tool run without approval.",
 )
-_NAMED_CALLS = ("function_call", "custom_tool_call", "function.call")
+NAMED_CALLS = ("function_call", "custom_tool_call", "function.call")
 # With the types of tool that make each.
 _BUILT_IN_CALLS: dict[str | None, tuple[str, ...]] = {
     "computer_call": ("computer", "computer_use", "computer_use_preview"),
@@ -69,7 +69,7 @@ _BUILT_IN_CALLS: dict[str | None, tuple[str, ...]] = {
 # These have no useful output and no side effects, so a reply with only these is blank.
 _IDLE_STEPS = ("reasoning", "web_search_call", "file_search_call", "code_interpreter_call", "mcp_list_tools")
 _TICKS = re.compile("[1-9][0-9]{0,14}")
-_MESSAGES = ("message", "message.output")
+MESSAGES = ("message", "message.output")
 _MEDIA_PARTS = ("image_url", "document_url", "tool_file")
 
 # A placeholder. The line reader replaces it after checking the fields that `Body` leaves out.
@@ -183,7 +183,7 @@ class _Details(Struct, gc=False):
     image_tokens: Any = 0
 
 
-class _Usage(Struct, gc=False):
+class StatedUsage(Struct, gc=False):
     prompt_tokens: Any = 0
     completion_tokens: Any = 0
     total_tokens: Any = 0
@@ -205,7 +205,7 @@ class Body(Struct, gc=False):
     object: Any = None
     model: Any = None
     choices: list[Choice] | None = None
-    usage: _Usage | NonObject = None
+    usage: StatedUsage | NonObject = None
     status: Any = None
     output: list[_Item] | None = None
     incomplete_details: _Incomplete | None = None
@@ -229,7 +229,7 @@ def read_body(request_id: str | None, body: Body, expected: Expectation, *, reas
 
     `reasoning_apart` says that the output count leaves out reasoning, unless the total shows otherwise.
     """
-    usage = _usage(body.usage, reasoning_apart) if type(body.usage) is _Usage else None
+    usage = read_usage(body.usage, reasoning_apart) if type(body.usage) is StatedUsage else None
     if choices := body.choices:
         first = choices[0]
         if expected.kinds and (_CHAT if first.message or first.text is None else Kind.COMPLETION) not in expected.kinds:
@@ -257,7 +257,7 @@ def note_error(answer: Answer, body: Body, error: Flaw) -> None:
     answer.flaw, answer.all_blank = partly_usable(error) if finished else error, None
 
 
-def _usage(stated: _Usage, reasoning_apart: bool) -> Usage:
+def read_usage(stated: StatedUsage, reasoning_apart: bool) -> Usage:
     usage = usage_of(
         stated.prompt_tokens or stated.input_tokens or stated.camel_prompt,
         stated.completion_tokens or stated.output_tokens or stated.camel_completion,
@@ -351,7 +351,7 @@ def _judge_image(image: Any) -> Flaw | None:
 def _judge_content(content: object, expected: Expectation, media: list[Flaw | None]) -> Judged:
     """`media` has the judgement of each file that came beside the content."""
     media += [part.image_url and _judge_image(part.image_url) for part in listed(content) if part.type in _MEDIA_PARTS]
-    return BAD_MEDIA if BAD_MEDIA in media else judge_text(expected, _text(content), None in media)
+    return BAD_MEDIA if BAD_MEDIA in media else judge_text(expected, text_of(content), None in media)
 
 
 def _texts(content: object) -> list[object]:
@@ -360,7 +360,7 @@ def _texts(content: object) -> list[object]:
     return [content, *thoughts, *(text for part in listed(content) for text in (part.text, part.thinking))]
 
 
-def _text(content: object) -> str:
+def text_of(content: object) -> str:
     if isinstance(content, list):
         return "".join(part.text or "" for part in content if part.type in ("text", "output_text"))
     return content if isinstance(content, str) else ""
@@ -374,11 +374,11 @@ def call_name(call: _ToolCall | NonObject) -> Any:
 def _judge_tool_call(call: _ToolCall | NonObject, expected: Expectation) -> Judged:
     function = call.function if isinstance(call, _ToolCall) else None
     return judge_call(
-        expected, call_name(call), _arguments(function.arguments) if isinstance(function, _Function) else ""
+        expected, call_name(call), arguments_of(function.arguments) if isinstance(function, _Function) else ""
     )
 
 
-def _arguments(raw: Raw) -> str | bytes:
+def arguments_of(raw: Raw) -> str | bytes:
     text = bytes(raw)
     return str(parameter(text)) if text.startswith(b'"') else text
 
@@ -450,7 +450,7 @@ def _judge_items(items: list[_Item], expected: Expectation) -> Judged:
     final, calls, images = None, [], []
     already_run = {str(item.call_id) for item in items if item.call_id and str(item.type).endswith("_output")}
     for item in items:
-        if item.type in _MESSAGES:
+        if item.type in MESSAGES:
             final = item if item.content and item.phase != "commentary" else final
         elif item.type == "mcp_approval_request" or item.confirmation_status == "pending":
             return _AWAITS_APPROVAL
@@ -465,7 +465,7 @@ def _judge_items(items: list[_Item], expected: Expectation) -> Judged:
     judged = _judge_content(final and final.content, expected, images)
     if not isinstance(judged, Flaw):
         return judged
-    if judged is EMPTY and any(item.type not in (*_IDLE_STEPS, *_MESSAGES) for item in items):
+    if judged is EMPTY and any(item.type not in (*_IDLE_STEPS, *MESSAGES) for item in items):
         return NO_FINAL_ANSWER
     summaries = (member(each, "text") for item in items for each in listed(item.summary))
     return unless_of_value(judged, expected, *summaries, *(text for item in items for text in _texts(item.content)))
@@ -474,17 +474,17 @@ def _judge_items(items: list[_Item], expected: Expectation) -> Judged:
 def _is_call(item: _Item) -> bool:
     if item.type == "tool_search_call":
         return bool(item.execution == "client")
-    return item.type in _NAMED_CALLS or item.type in _BUILT_IN_CALLS
+    return item.type in NAMED_CALLS or item.type in _BUILT_IN_CALLS
 
 
 def _judge_item_call(item: _Item, expected: Expectation) -> Judged:
     if item.status in ("incomplete", "failed"):
         return UNFINISHED
-    if item.type not in _NAMED_CALLS:
+    if item.type not in NAMED_CALLS:
         declared = expected.tool_names is None or expected.built_in_tools.intersection(
             _BUILT_IN_CALLS.get(item.type, ())
         )
         return None if declared and not expected.needs_call else WRONG_TOOL
     full_name = f"{item.namespace}/{item.name}"
     name = full_name if full_name in (expected.tool_names or ()) else item.name
-    return judge_call(expected, name, _arguments(item.arguments))
+    return judge_call(expected, name, arguments_of(item.arguments))

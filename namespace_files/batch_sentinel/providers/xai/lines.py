@@ -41,7 +41,7 @@ class _Result(Struct, gc=False):
     error_message: Any = None
 
 
-_decode_result = Decoder(_Result).decode
+decode_result = Decoder(_Result).decode
 
 
 def _owns(line: Mapping[str, Any]) -> bool:
@@ -59,14 +59,14 @@ def _in_either_shape(expected: Expectation) -> Expectation:
 
 
 def _read_result(line: bytes, expectations: Mapping[str, Expectation]) -> Answer:
-    result = _decode_result(line)
+    result = decode_result(line)
     request_id, outcome = result.batch_request_id, result.batch_result or _Outcome()
     error = next(filter(None, map(failure_of, filter(None, (outcome.error, result.error_message)))), None)
     if (response := outcome.response) is None:
         return Answer(request_id, error or (NO_REASON if request_id else UNKNOWN_SHAPE))
     expected = expectations.get(request_id or "", PLAIN)
     if body := response.chat_get_completion or response.responses:
-        answer = read_body(request_id, body, _keep_last_turn(body, expected), reasoning_apart=bool(body.choices))
+        answer = read_body(request_id, body, keep_last_turn(body, expected), reasoning_apart=bool(body.choices))
         if answer.flaw is NOTHING_KNOWN:
             stated = member(ANY_JSON.decode(line), "batch_result", "response")
             answer.flaw = blank_or_unknown(stated.get("chat_get_completion") or stated.get("responses"), BOOKKEEPING)
@@ -80,7 +80,7 @@ def _read_result(line: bytes, expectations: Mapping[str, Expectation]) -> Answer
     return answer
 
 
-def _keep_last_turn(body: Body, expected: Expectation) -> Expectation:
+def keep_last_turn(body: Body, expected: Expectation) -> Expectation:
     """Where xAI ran tools itself, the choices are one transcript, and its last assistant turn is the answer."""
     choices = body.choices or []
     if any(choice.message and choice.message.role == "tool" for choice in choices):
