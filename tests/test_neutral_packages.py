@@ -9,10 +9,10 @@ import batch_sentinel
 from batch_sentinel.providers import PROVIDERS
 
 PACKAGE = Path(batch_sentinel.__file__).parent
-NEUTRAL = ("model", "transport", "rules", "results", "verification", "sentinel", "jobs", "notify", "task")
+NEUTRAL = ("model", "transport", "rules", "results", "verification", "sentinel", "jobs", "notify", "tables", "task")
 # "Together" is a plain word too, so it counts with a capital or as a whole string.
 NAMES = {part for name in PROVIDERS for part in name.split("_")} - {"together"} | {"claude", "google", "gpt", "grok"}
-NAMES |= {"amazon", "botocore", "entra\\b", "titan"}
+NAMES |= {"amazon(?!\\.ion)", "botocore", "entra\\b", "titan"}
 VENDOR = re.compile(rf"(?i:{'|'.join(sorted(NAMES))})|Together|['\".]together\b")
 
 

@@ -3,33 +3,40 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .errors import BatchSentinelError, ProviderError, StorageError, UsageError
+from .errors import BatchSentinelError, ProviderError, StorageError, TableError, UsageError
 
 if TYPE_CHECKING:
     from .api import Collection, Report, Verdict, check, collect, verify
     from .jobs.submit import Submission, submit
+    from .notebook import Built, Table, build, table
     from .reporting import BatchList, UsageReport, list_batches, report
 
 __all__ = [
     "BatchList",
     "BatchSentinelError",
+    "Built",
     "Collection",
     "ProviderError",
     "Report",
     "StorageError",
     "Submission",
+    "Table",
+    "TableError",
     "UsageError",
     "UsageReport",
     "Verdict",
+    "build",
     "check",
     "collect",
     "list_batches",
     "report",
     "submit",
+    "table",
     "verify",
 ]
 _MODULES = {"Submission": ".jobs.submit", "submit": ".jobs.submit"}
 _MODULES |= dict.fromkeys(("BatchList", "UsageReport", "list_batches", "report"), ".reporting")
+_MODULES |= dict.fromkeys(("Built", "Table", "build", "table"), ".notebook")
 
 
 def __getattr__(name: str) -> Any:
@@ -37,3 +44,7 @@ def __getattr__(name: str) -> Any:
     if name in __all__:
         return getattr(import_module(_MODULES.get(name, ".api"), __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -18,11 +18,12 @@ from .jobs import state_folder
 from .model.batch import read_batch_id
 from .providers.account import require_a_key
 from .providers.base import Source
+from .records import Collection, Verdict
 from .reports.history import Entry, remember
 from .results.collector import Collector
 from .results.folder import check_output_folder
 from .results.jsonl import Progress, no_progress
-from .results.tolerance import Collection, Tolerance
+from .results.tolerance import Tolerance
 from .rules.catalog import Catalog
 from .sentinel.acknowledgements import Acknowledgement
 from .sentinel.report import Report
@@ -33,7 +34,6 @@ from .times import MINUTE, parse_duration
 from .verification.candidates import Candidate, candidates, possible_owners, where_events_arrive
 from .verification.polls import find
 from .verification.receipt import read as read_receipt
-from .verification.verdict import Verdict
 from .verification.watch import watch
 
 __all__ = ["Collection", "Report", "Verdict", "check", "collect", "verify"]
@@ -127,7 +127,8 @@ def verify(
     if receipt:
         require_writable(Path(receipt).parent)
         _require_spare(Path(receipt), [*given, Path(settings_file.FILE_NAME)])
-    last = watch(found, collector, clock, once=once, on_pending=on_pending or (lambda _verdict, _pause: None))
+    tell = on_pending or (lambda _verdict, _pause: None)
+    last = watch(found, collector, clock, once=once, on_pending=lambda so_far, nap: tell(Verdict.of(so_far, None), nap))
     if receipt:
         _require_spare(Path(receipt), [])  # The file may have appeared during the wait.
         last.receipt.write(Path(receipt))
@@ -136,7 +137,7 @@ def verify(
         remember(Entry.of(last.candidate.account, verdict.batch, verdict.results, settings.pipelines, clock.now()))
     if verdict and (not verdict.results.retry if verdict.results else verdict.contract.level == "succeeded"):
         state_folder.note_verified(last.candidate.account, verdict.batch_id, clock.now())
-    return verdict
+    return Verdict.of(verdict, out if verdict.results else None)
 
 
 @checked
@@ -183,7 +184,7 @@ def collect(
     collection = tolerance.applied_to(summary, owner.name)
     if collection and not collection.retry:
         state_folder.note_verified(owner, batch.id, clock.now())
-    return collection
+    return Collection.of(collection, out)
 
 
 def _with_what_was_submitted(found: list[Candidate], collector: Collector) -> tuple[list[Candidate], Collector]:

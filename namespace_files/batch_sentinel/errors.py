@@ -12,6 +12,10 @@ class UsageError(BatchSentinelError):
     """A wrong call, setting or file, which the user can fix."""
 
 
+class TableError(UsageError):
+    """A table, a template or a result folder has wrong data in it. Nothing was written."""
+
+
 class StorageError(BatchSentinelError):
     """The disk is full or failing. The same call may work later."""
 

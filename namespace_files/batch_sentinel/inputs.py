@@ -86,7 +86,7 @@ def _read(name: str, value: Any, annotation: Any) -> Any:
         raise UsageError(f"The argument {name} must be {wanted}, not {type(value).__name__}.")
     if isinstance(value, Mapping) and not all(isinstance(key, str) for key in value):
         raise UsageError(f"The keys of the argument {name} must be text.")
-    return read_path(name, value) if os.PathLike in kinds and value is not None else value
+    return read_path(name, value) if os.PathLike in kinds and isinstance(value, str | os.PathLike) else value
 
 
 def read_secrets(given: Mapping[str, str] | None) -> Mapping[str, str]:

@@ -10,12 +10,12 @@ from importlib import import_module
 
 import click
 
-from ..errors import ProviderError, StorageError, UsageError, is_disk_fault
+from ..errors import ProviderError, StorageError, TableError, UsageError, is_disk_fault
 from ..text import one_line
 
 # Apart from 0 to 3, so that neither reads as a verdict.
 EXIT_USAGE, EXIT_FAULT, EXIT_INTERRUPTED = 64, 70, 130
-EXIT_UNREADABLE = 3
+EXIT_BAD_DATA, EXIT_UNREADABLE = 2, 3
 
 # Each command with its module.
 _COMMANDS = {
@@ -83,7 +83,7 @@ def run(arguments: list[str]) -> int:
     except click.ClickException as error:
         return fail(EXIT_USAGE, f"{error.format_message()} Add --help to see the options.")
     except UsageError as error:
-        return fail(EXIT_USAGE, str(error))
+        return fail(EXIT_BAD_DATA if isinstance(error, TableError) else EXIT_USAGE, str(error))
     except (ProviderError, StorageError) as error:
         return fail(EXIT_UNREADABLE, str(error).rstrip(".") + ".")
     except click.Abort:

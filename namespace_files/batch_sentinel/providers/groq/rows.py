@@ -1,0 +1,5 @@
+"""Groq has OpenAI's lines."""
+
+from ..openai.rows import ROWS
+
+__all__ = ["ROWS"]

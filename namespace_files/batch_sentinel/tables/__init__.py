@@ -1,0 +1,1 @@
+"""From rows to a request file, and from a result folder to rows."""

@@ -1,0 +1,77 @@
+"""Parquet files and data frames. Their columns keep their types."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..errors import TableError
+from ..text import one_line
+from .columns import Column, Kind
+from .libraries import library
+from .problems import Problems
+from .source import BLOCK_ROWS, Block, DataFrame, Source, rows_that_fit
+
+
+class _Batch(Block):
+    def __init__(self, before: int, batch: Any) -> None:
+        self.numbers, self._batch = range(before + 1, before + batch.num_rows + 1), batch
+
+    def values(self, name: str) -> Sequence[Any]:
+        return list(self.native(name).to_pylist())
+
+    def native(self, name: str) -> Any:
+        return self._batch.column(name)
+
+
+def _columns(schema: Any) -> list[Column]:
+    return [Column(field.name, Kind.MIXED, arrow_type=field.type) for field in schema]
+
+
+def _numbered(batches: Iterator[Any]) -> Iterator[Block]:
+    before = 0
+    for batch in batches:
+        if batch.num_rows:
+            yield _Batch(before, batch)
+            before += batch.num_rows
+
+
+class ParquetSource(Source):
+    def __init__(self, path: Path) -> None:
+        self.name, self._path = str(path), path
+        with self._opened() as file:
+            self.columns = _columns(file.schema_arrow)
+        self.require_distinct_names()
+
+    def blocks(self, problems: Problems, rows: int = BLOCK_ROWS) -> Iterator[Block]:
+        with self._opened() as file:
+            size = sum(file.metadata.row_group(index).total_byte_size for index in range(file.num_row_groups))
+            yield from _numbered(
+                file.iter_batches(rows_that_fit(rows, file.metadata.num_rows, size), use_threads=False)
+            )
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        arrow, parquet = library("pyarrow", "Reading Parquet"), library("pyarrow.parquet", "Reading Parquet")
+        try:
+            # Given a name, pyarrow would take some for the address of a bucket.
+            with self._path.open("rb") as file:
+                yield parquet.ParquetFile(file, pre_buffer=False, buffer_size=2**20)
+        except (arrow.ArrowException, OSError) as error:
+            raise TableError(f"{self.name} cannot be read as Parquet: {one_line(error, 200)}") from error
+
+
+class FrameSource(Source):
+    name = "The data frame"
+
+    def __init__(self, frame: DataFrame) -> None:
+        arrow = library("pyarrow", "Reading a data frame")
+        try:
+            self._table = arrow.table(frame)
+        except (arrow.ArrowException, ValueError) as error:
+            raise TableError(f"{self.name} cannot be converted to Arrow: {one_line(error, 200)}") from error
+        self.columns = _columns(self._table.schema)
+        self.require_distinct_names()
+
+    def blocks(self, problems: Problems, rows: int = BLOCK_ROWS) -> Iterator[Block]:
+        return _numbered(self._table.to_batches(rows_that_fit(rows, self._table.num_rows, self._table.nbytes)))

@@ -1,0 +1,145 @@
+"""CSV, as programs and spreadsheets save it. Every cell is text."""
+
+import codecs
+import csv
+import gzip
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from ..errors import TableError, UsageError
+from ..model.lines import MAX_LINE_BYTES
+from ..text import counted, one_line
+from .columns import Column, Kind
+from .problems import Problems
+from .source import BLOCK_ROWS, Block, Source, rows_that_fit
+
+_DELIMITERS = ",;\t|"
+_DECLARED = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel reads the delimiter from such a first line.
+_QUOTED = re.compile(r'"[^"]*(?:"|$)')
+_CAUSES = {
+    "unexpected end of data": "a quoted cell is never closed. The file may be truncated.",
+    "expected after": "a quoted cell has a quote inside it. Write that as two quotes.",
+    "field larger": f"a cell is over the limit of {MAX_LINE_BYTES // 2**20} MiB, or its quote is never closed.",
+}
+
+
+class _Rows(Block):
+    def __init__(self, numbers: Sequence[int], names: list[str], rows: list[list[str]]) -> None:
+        self.numbers = numbers
+        self._columns = dict(zip(names, zip(*rows, strict=True), strict=True))
+
+    def values(self, name: str) -> Sequence[str]:
+        return self._columns[name]
+
+
+class CsvSource(Source):
+    """Rows are numbered as a spreadsheet shows them: the header counts, and a line break inside a cell does not."""
+
+    hint = "The first row must name the columns, so remove any title above them."
+
+    def __init__(self, path: Path, encoding: str | None, *, packed: bool) -> None:
+        self.name, self._path, self._packed = str(path), path, packed
+        self._encoding = _checked(encoding or "utf-8")
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+        with self._opened() as (_, _, header, _):
+            self.columns = [Column(name or f"column_{place}", Kind.TEXT) for place, name in enumerate(header, start=1)]
+        self.require_distinct_names()
+
+    def blocks(self, problems: Problems, rows: int = BLOCK_ROWS) -> Iterator[Block]:
+        names, wanted = self.names, 1
+        with self._opened() as (file, reader, _, before):
+            while True:
+                start, found = file.buffer.tell(), self._take(reader, wanted, before)
+                if not found:
+                    return
+                numbers: Sequence[int] = range(before + 1, before + len(found) + 1)
+                before += len(found)
+                wanted = rows_that_fit(min(rows, 8 * wanted), len(found), file.buffer.tell() - start)
+                if set(map(len, found)) != {len(names)} or not all(map(any, found)):
+                    numbers, found = _tidied(numbers, found, len(names), problems)
+                if found:
+                    yield _Rows(numbers, names, found)
+
+    def _take(self, reader: Iterator[list[str]], count: int, before: int) -> list[list[str]]:
+        found: list[list[str]] = []
+        try:
+            found.extend(islice(reader, count))
+        except csv.Error as error:
+            cause = next((cause for sign, cause in _CAUSES.items() if sign in str(error)), f"{one_line(error)}.")
+            raise TableError(f"{self.name}, row {before + len(found) + 1}: {cause}") from None
+        return found
+
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[Any, Iterator[list[str]], list[str], int]]:
+        """The file, its rows after the header, the header, and the header's number."""
+        try:
+            with (gzip.open if self._packed else open)(self._path, "rt", encoding=self._encoding, newline="") as file:
+                yield file, *self._start(file)
+        except UnicodeError:
+            raise TableError(self._not_text) from None
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            raise TableError(f"{self.name} is a truncated or damaged gzip file. Get a complete copy.") from None
+        except OSError as error:
+            raise UsageError(f"Cannot read {self.name}: {error.strerror}.") from error
+
+    def _start(self, file: Any) -> tuple[Iterator[list[str]], list[str], int]:
+        blank, declared = 0, None
+        while line := file.readline(MAX_LINE_BYTES):
+            if found := _DECLARED.fullmatch(line):
+                declared = found[1]
+            elif line.strip(f'{_DELIMITERS}" \r\n'):
+                break
+            else:
+                blank += 1
+        else:
+            raise TableError(f"{self.name} is empty.")
+        if "\0" in line:
+            raise TableError(self._not_text)
+        while line.count('"') % 2 and len(line) < 2**16 and (more := file.readline(2**16)):
+            line += more  # A name with a line break in it.
+        bare = _QUOTED.sub("x", line)
+        delimiter = declared or max(_DELIMITERS, key=bare.count)
+        spaced = 0 < bare.count(f"{delimiter} ") == bare.count(delimiter)
+        lines = chain(re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", line), file)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
+        header = [name.strip() for name in self._take(reader, 1, blank)[0]]
+        while len(header) > 1 and not header[-1]:
+            header.pop()
+        return reader, header, blank + 1
+
+    @property
+    def _not_text(self) -> str:
+        return (
+            f"{self.name} is not {self._encoding.removesuffix('-sig').upper()} text. In Excel, save it as 'CSV UTF-8'. "
+            "Or give its encoding, such as --encoding cp1252 or --encoding utf-16."
+        )
+
+
+def _checked(encoding: str) -> str:
+    try:
+        "x".encode(encoding)
+    except (LookupError, ValueError):
+        raise UsageError(f"There is no encoding '{one_line(encoding, 40)}'. Try utf-8, utf-16 or cp1252.") from None
+    name = codecs.lookup(encoding).name
+    return "utf-8-sig" if name == "utf-8" else name
+
+
+def _tidied(
+    numbers: Sequence[int], rows: list[list[str]], width: int, problems: Problems
+) -> tuple[list[int], list[list[str]]]:
+    """Without the blank rows and cells that a spreadsheet leaves. Any other row must be as wide as the header."""
+    kept = {}
+    for number, row in zip(numbers, rows, strict=True):
+        if not any(map(str.strip, row)):
+            continue
+        if len(row) < width or any(map(str.strip, row[width:])):
+            fix = "A cell that contains the delimiter or a line break must be in quotes."
+            problems.add(number, f"it has {counted(len(row), 'cell')}, but the header has {width}. {fix}")
+        else:
+            kept[number] = row[:width]
+    return list(kept), list(kept.values())

@@ -1,0 +1,206 @@
+"""A request body whose strings take their values from a row. A cell is only ever a value, never a template."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import repeat
+from pathlib import Path
+from typing import Any
+
+import minijinja
+import msgspec
+
+from .. import documents
+from ..documents import KeyPath, Members
+from ..errors import TableError, UsageError
+from ..text import one_line
+from .columns import as_text, plain, texts
+from .problems import Problems
+from .source import Block, Source
+
+_SYNTAX = re.compile(r"\{[{%#]")
+_PLACEHOLDER = re.compile(r"\{\{\s*([^{}]*?)\s*\}\}")
+_RAW = re.compile(r"(\{%[-+]?\s*raw\s*[-+]?%\}.*?endraw)", re.DOTALL)
+_OPTIONAL = re.compile(r"\bdefault\b|\bdefined\b|\bundefined\b|\|\s*d\b")
+_ROW = "row"
+_OWN_ROW = "__row__"  # The same, under a name that no column hides.
+_FUEL = 1_000_000  # Instructions for one string of one row.
+
+
+def read_template(template: Path | Mapping[str, Any]) -> Members:
+    try:
+        body = _parsed(template) if isinstance(template, Path) else documents.unplaced(dict(template), "The template")
+        json.dumps(body, allow_nan=False, ensure_ascii=False).encode()
+    except UsageError as error:
+        raise TableError(str(error)) from error
+    except (TypeError, ValueError, RecursionError) as error:
+        raise TableError(f"The template has a value that JSON does not allow: {one_line(error, 100)}.") from error
+    if "body" in body or "params" in body or "request" in body or "modelInput" in body:
+        raise TableError(f"{body.place}: this is a whole request line. A template is only the body, with its model.")
+    return body
+
+
+def _parsed(path: Path) -> Members:
+    """JSON is nearly YAML, but YAML reads 1e-3 as text, and refuses tabs and some escapes."""
+    text = documents.read_text(path)
+    if not text.lstrip().startswith("{"):
+        return documents.parse(text, str(path))
+    try:
+        return documents.unplaced(json.loads(text, object_pairs_hook=_distinct), str(path))
+    except json.JSONDecodeError as error:
+        if path.suffix.lower() in (".yaml", ".yml"):
+            return documents.parse(text, str(path))
+        fix = "A placeholder must be inside quotes." if "{{" in text[max(error.pos - 1, 0) : error.pos + 2] else ""
+        raise UsageError(f"{path}:{error.lineno}: this is not valid JSON: {error.msg}. {fix}".rstrip()) from None
+    except KeyError as error:
+        raise UsageError(f"{path}: the key '{one_line(error.args[0])}' is repeated.") from None
+
+
+def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in members:
+            raise KeyError(name)
+        members[name] = value
+    return members
+
+
+class _Placeholders:
+    """A string with only `{{ column }}` in it. Most are, and these are filled a column at a time."""
+
+    def __init__(self, pieces: list[str]) -> None:
+        self._literals, self.names = pieces[::2], pieces[1::2]
+
+    def filled(self, block: Block, problems: Problems) -> Iterator[str]:
+        parts: list[Any] = [repeat(self._literals[0])]
+        for name, literal in zip(self.names, self._literals[1:], strict=True):
+            for index in block.lacking(name):
+                fix = """Add it, or give it a default in the template, as in {{ name | default("") }}."""
+                problems.add(block.numbers[index], f"the column '{one_line(name, 60)}' is missing. {fix}")
+            parts += [texts(block.values(name)), repeat(literal)]
+        return map("".join, zip(*parts, strict=False))
+
+
+class _Jinja:
+    """The engine has no loader and gets only JSON values, so a template can reach nothing but its row."""
+
+    def __init__(self, text: str, place: str, source: Source) -> None:
+        self._place, self._source = place, source
+        self._engine = minijinja.Environment(
+            undefined_behavior="strict", fuel=_FUEL, keep_trailing_newline=True, finalizer=as_text, debug=False
+        )
+        self._text = self._with_odd_names(text)
+        self._engine.add_template("text", self._text)
+        self.unknown = self._engine.undeclared_variables_in_template("text") - self._engine.globals.keys()
+        used = self._engine.undeclared_variables_in_template("text")
+        self._whole = {_ROW, _OWN_ROW} & used - {*source.names}
+        self.names = [name for name in source.names if self._whole or name in used]
+        self.unknown -= {*self.names, *self._whole}
+
+    def _with_odd_names(self, text: str) -> str:
+        """Lets `{{ Review text }}` name a column here too."""
+
+        def by_key(found: re.Match[str]) -> str:
+            is_odd = found[1] in self._source.names and not (found[1].isidentifier() and found[1].isascii())
+            return f"{{{{ {_OWN_ROW}[{json.dumps(found[1], ensure_ascii=False)}] }}}}" if is_odd else found[0]
+
+        return "".join(
+            part if index % 2 else _PLACEHOLDER.sub(by_key, part) for index, part in enumerate(_RAW.split(text))
+        )
+
+    def filled(self, block: Block, problems: Problems) -> Iterator[str]:
+        rows: list[dict[str, Any]] = [{} for _ in block.numbers]
+        for name in self.names:
+            for row, value in zip(rows, block.values(name), strict=True):
+                row[name] = value if type(value) is str else plain(value)
+            for index in block.lacking(name):
+                del rows[index][name]
+        for number, row in zip(block.numbers, rows, strict=True):
+            try:
+                yield self._engine.render_template("text", **row, **dict.fromkeys(self._whole, row))
+            except minijinja.TemplateError as error:
+                problems.add(number, f"{self._place}: {self._cause(error)}")
+                yield ""
+
+    def _cause(self, error: minijinja.TemplateError) -> str:
+        """Without the engine's own detail, which may quote a cell."""
+        where = (
+            f"'{one_line(self._text.encode()[slice(*error.range)].decode(errors='replace'), 60)}'"
+            if error.range
+            else "it"
+        )
+        if error.kind == "OutOfFuel":
+            return "it takes too many steps. Shorten its loops."
+        if error.kind == "UndefinedError":
+            return f"{where} uses a column or a field that this row does not have."
+        return f"{where} cannot be evaluated for this row ({error.kind})."
+
+
+class Template:
+    def __init__(self, body: Members, source: Source) -> None:
+        self._body, self._source, self._faults = body, source, list[str]()
+        self.strings: dict[str, _Placeholders | _Jinja] = {}  # By their text.
+        self._compile(body, [])
+        if not (self._faults or any(each.names for each in self.strings.values())):
+            example = f"{{{{ {one_line(source.names[-1], 40)} }}}}"
+            self._faults.append(f"{body.place}: it uses no column, so all requests would be the same. Write {example}.")
+        if self._faults:
+            raise TableError("\n".join(self._faults))
+
+    def _compile(self, value: Any, path: KeyPath) -> None:
+        if isinstance(value, dict | list | tuple):
+            for step, each in value.items() if isinstance(value, dict) else enumerate(value):
+                self._compile(each, [*path, step])
+        elif isinstance(value, str) and _SYNTAX.search(value) and value not in self.strings:
+            pieces = _PLACEHOLDER.split(value)
+            if set(pieces[1::2]) <= set(self._source.names) and not any(map(_SYNTAX.search, pieces[::2])):
+                self.strings[value] = _Placeholders(pieces)
+            else:
+                self._compile_jinja(value, pieces[1::2], documents.locate(self._body, path))
+
+    def _compile_jinja(self, text: str, placeholders: list[str], place: str) -> None:
+        names = self._source.names
+        try:
+            compiled = self.strings[text] = _Jinja(text, place, self._source)
+        except minijinja.TemplateError as error:
+            meant = [name for name in placeholders if name not in names and re.fullmatch(r"\w+( \w+)+", name)]
+            fix = "To send {{, {% or {# as it is, put it between {% raw %} and {% endraw %}."
+            cause = self._source.no_column(meant[0]) if meant else f"{one_line(error.detail or error.kind)}. {fix}"
+            self._faults.append(f"{place}: {cause}")
+            return
+        # Where a template allows for a missing column, only rendering it can tell.
+        certain = compiled.unknown & {*placeholders} if _OPTIONAL.search(text) else compiled.unknown
+        self._faults += [f"{place}: {self._source.no_column(name)}" for name in sorted(certain)]
+
+
+class Lines:
+    """A request line as JSON text with gaps, so that what every row shares is encoded once."""
+
+    def __init__(self, request: Any, id_marker: str, template: Template) -> None:
+        self._id_marker, self._strings = id_marker, template.strings
+        self._gaps: list[str] = []
+        # No JSON text has a raw NUL.
+        self._pattern = self._encoded(request).replace(b"%", b"%%").replace(b"\0", b"%b") + b"\n"
+
+    def _encoded(self, value: Any) -> bytes:
+        if isinstance(value, dict):
+            members = (msgspec.json.encode(str(name)) + b":" + self._encoded(each) for name, each in value.items())
+            return b"{%b}" % b",".join(members)
+        if isinstance(value, list | tuple):
+            return b"[%b]" % b",".join(map(self._encoded, value))
+        if isinstance(value, str) and (value == self._id_marker or value in self._strings):
+            self._gaps.append(value)
+            return b"\0"
+        return msgspec.json.encode(value)
+
+    @property
+    def shared_bytes(self) -> int:
+        return len(self._pattern) + sum(map(len, self._gaps))
+
+    def of(self, block: Block, ids: Sequence[str], problems: Problems) -> list[bytes]:
+        encode = msgspec.json.encode
+        filled = {
+            gap: list(map(encode, ids if gap == self._id_marker else self._strings[gap].filled(block, problems)))
+            for gap in dict.fromkeys(self._gaps)
+        }
+        return list(map(self._pattern.__mod__, zip(*map(filled.__getitem__, self._gaps), strict=True)))
