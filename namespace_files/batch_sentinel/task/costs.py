@@ -11,14 +11,13 @@ from .protocol import Outputs, as_json, counter
 _KEY_PREFIX = "batch-sentinel.cost."
 
 
-def outputs(cost: Cost | None, entries: Sequence[Entry] = ()) -> Outputs:
-    """For the step that gives the verdict. An unknown cost adds nothing to the metrics' sums, and is counted apart."""
+def count_cost(cost: Cost | None) -> None:
+    """An unknown cost adds nothing to the sums, and is counted apart."""
     if cost and cost.usd is not None:
         counter("cost.usd", cost.usd)
         counter("cost.unusable_usd", cost.unusable_usd or 0)
     elif cost:
         counter("cost.unknown", 1)
-    return {"cost": as_json(cost or {}), **record(entries)}
 
 
 def record(entries: Sequence[Entry]) -> Outputs:

@@ -219,7 +219,8 @@ def _cost(job: Job, verdict: Verdict, account: Account) -> Outputs:
     from . import costs
 
     entry = Entry.of(account, verdict.batch, verdict.results, job.settings.pipelines, job.clock.now())
-    return costs.outputs(verdict.results.cost, [entry])
+    costs.count_cost(verdict.results.cost)
+    return {"cost": as_json(verdict.results.cost), **costs.record([entry])}
 
 
 def _in_form(verdict: Verdict, form: str, account: Account) -> Verdict:
