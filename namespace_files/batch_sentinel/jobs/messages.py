@@ -184,6 +184,8 @@ def _without_prompts(messages: list[str], file: RequestFile) -> list[str]:
 def remedy(error: Exception, account: Account) -> str:
     if not isinstance(error, ProviderError):
         return "Wait until the file is completely written."
+    if error.failure is Failure.KEY_REJECTED and account.sign_in:
+        return f"Check that the account's identity is valid, and has {account.sign_in.access_to_submit}."
     if error.failure is Failure.KEY_REJECTED:
         return f"Put a valid {account.provider.title} key that may create batches into {account.secret_name}."
     if error.failure not in (Failure.UNAVAILABLE, Failure.REFUSED):

@@ -78,8 +78,10 @@ class SignIn(NamedTuple):
     """Sign-in with a vendor's library. The provider's folder has `sign_in.py`, whose `CREDENTIALS` does it."""
 
     extra: str  # The extra that installs the library.
-    secret: str  # What a secret holds, and the least that the account must be allowed, both for messages.
+    # For messages: what a secret holds, and the least that the account must be allowed.
+    secret: str
     access: str
+    access_to_submit: str
 
 
 class Provider(ABC):

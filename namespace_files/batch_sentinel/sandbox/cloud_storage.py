@@ -2,6 +2,9 @@
 
 import base64
 import hashlib
+import re
+
+import msgspec
 
 from ..clock import Clock
 from .account import Routes
@@ -10,6 +13,11 @@ from .tokens import GoogleIssuer
 from .wire import ApiError, Call, Json, Reply, rfc_3339
 
 STATUSES = {400: "INVALID_ARGUMENT", 401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 404: "NOT_FOUND"}
+
+
+class Upload(msgspec.Struct, rename="camel"):
+    name: str
+    md5_hash: str | None = None
 
 
 class GoogleAccount(CloudAccount):
@@ -46,10 +54,16 @@ class GoogleAccount(CloudAccount):
         return Reply.file(stored.content) if call.query.get("alt") == "media" else Reply.json(_described(uri, stored))
 
     def _put_object(self, call: Call, bucket: str) -> Reply:
-        if call.query.get("uploadType") != "media" or "name" not in call.query:
-            raise ApiError(400, "Only uploads with uploadType=media and a name are served.")
-        uri = f"gs://{bucket}/{call.query['name']}"
-        self._upload(uri, call.body, only_if_new=call.query.get("ifGenerationMatch") == "0")
+        kind = re.fullmatch('multipart/related; boundary="?([^"]+)"?', call.headers.get("content-type", ""))
+        parts = (b"\r\n" + call.body).split(f"\r\n--{kind[1]}".encode()) if kind else []
+        if call.query.get("uploadType") != "multipart" or len(parts) != 4:
+            raise ApiError(400, "Only uploads with uploadType=multipart and two parts are served.")
+        head, content = (part.partition(b"\r\n\r\n")[2] for part in parts[1:3])
+        asked = msgspec.json.decode(head, type=Upload)
+        if asked.md5_hash not in (None, _md5(content)):
+            raise ApiError(400, "Provided MD5 hash doesn't match calculated MD5 hash.")
+        uri = f"gs://{bucket}/{asked.name}"
+        self._upload(uri, content, only_if_new=call.query.get("ifGenerationMatch") == "0")
         return Reply.json(_described(uri, self._object(uri)))
 
 
@@ -60,7 +74,11 @@ def _described(uri: str, stored: Stored) -> Json:
         "bucket": bucket,
         "name": name,
         "size": str(len(stored.content)),
-        "md5Hash": base64.b64encode(hashlib.md5(stored.content, usedforsecurity=False).digest()).decode(),
+        "md5Hash": _md5(stored.content),
         "timeCreated": rfc_3339(stored.written_at),
         "updated": rfc_3339(stored.written_at),
     }
+
+
+def _md5(content: bytes) -> str:
+    return base64.b64encode(hashlib.md5(content, usedforsecurity=False).digest()).decode()

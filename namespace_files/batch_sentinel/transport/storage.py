@@ -105,7 +105,12 @@ class Storage(ABC):
         An object of that name is never replaced. It counts as written if it has the same bytes, and is an error if not.
         """
         uri, content = self.own_uri(name), _measured(chunks)
-        listed = next((each for each in self.list(uri) if each.uri == uri), None)
+        try:
+            listed = next((each for each in self.list(uri) if each.uri == uri), None)
+        except ProviderError as error:
+            if isinstance(error, NotCollected) or error.failure is Failure.NOT_FOUND:  # The bucket is at fault.
+                error.failure = Failure.REFUSED
+            raise
         if listed.md5 == content.md5.hex() if listed else self._created(uri, content):
             return uri
         if self._connection.with_retries(lambda: _measured(lambda: self.read(uri))).sha256 != content.sha256:

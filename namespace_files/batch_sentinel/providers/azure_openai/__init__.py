@@ -42,6 +42,7 @@ class AzureOpenAI(OpenAI):
         extra="azure",
         secret="JSON with tenant_id, client_id and client_secret",
         access="the role Cognitive Services OpenAI User on the resource (a new role can take 5 minutes)",
+        access_to_submit="the role Cognitive Services OpenAI Contributor on the resource",
     )
 
     @property

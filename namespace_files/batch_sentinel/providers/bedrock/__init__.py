@@ -43,6 +43,7 @@ class Bedrock(CloudProvider):
         extra="aws",
         secret="JSON with AccessKeyId and SecretAccessKey",
         access="bedrock:ListModelInvocationJobs and bedrock:GetModelInvocationJob",
+        access_to_submit="bedrock:CreateModelInvocationJob for the model, and iam:PassRole for the `role_arn`",
     )
     domains = (".amazonaws.com", ".api.aws", *(f".{domain}" for domain in _DOMAINS.values()))
     storage_url_variables = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")

@@ -125,14 +125,14 @@ def _manifest(connection: Connection, batch: Batch, uri: str) -> _Counts | None:
         return None
 
 
-def as_token(metadata: Mapping[str, str]) -> str:
+def as_token(metadata: Mapping[str, str], number: str) -> str:
     """Bedrock does not return a job's tags, but returns this. It also ignores a second call with the same one."""
-    return as_name(metadata).rpartition(" ")[2].encode().hex()
+    return f"{as_name(metadata).rpartition(' ')[2].encode().hex()}-{number}"
 
 
 def _in_token(token: object) -> dict[str, str]:
     try:
-        return in_name(bytes.fromhex(str(token)).decode())
+        return in_name(bytes.fromhex(str(token).partition("-")[0]).decode())
     except ValueError:
         return {}
 

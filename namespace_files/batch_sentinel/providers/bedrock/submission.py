@@ -129,10 +129,11 @@ class BedrockSubmission(CloudSubmission):
         )
 
     def create(self, connection: Connection, file: Upload, file_id: str | None, metadata: dict[str, str]) -> Any:
+        attempt = attempt_of(str(file_id))
         job = {
-            "jobName": _job_name(metadata, attempt_of(str(file_id))),
+            "jobName": _job_name(metadata, attempt),
             "roleArn": connection.cloud.role_arn,
-            "clientRequestToken": jobs.as_token(metadata),
+            "clientRequestToken": jobs.as_token(metadata, attempt.rpartition("-")[2]),
             "modelId": file.model,
             "inputDataConfig": {"s3InputDataConfig": {"s3Uri": file_id}},
             "outputDataConfig": {"s3OutputDataConfig": {"s3Uri": output_of(str(file_id))}},

@@ -37,6 +37,7 @@ class Vertex(CloudProvider):
         extra="gcp",
         secret="the JSON key file of a service account",
         access="aiplatform.batchPredictionJobs.list and aiplatform.batchPredictionJobs.get in the project",
+        access_to_submit="aiplatform.batchPredictionJobs.create in the project",
     )
     domains = (".googleapis.com",)
     storage_url_variables = ("STORAGE_EMULATOR_HOST",)

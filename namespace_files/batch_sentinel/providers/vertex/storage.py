@@ -1,13 +1,11 @@
 """Cloud Storage's calls."""
 
-import base64
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import msgspec
 
-from ...errors import Failure, ProviderError
-from ...model.decoding import member
 from ...times import epoch_seconds
 from ...transport.connection import Bookmark, Connection
 from ...transport.credentials import Credentials
@@ -54,17 +52,23 @@ class CloudStorage(Storage):
         return self._service.stream(f"/download/storage/v1/b/{bucket}/o/{segment(key)}?alt=media", bookmark)
 
     def _put(self, bucket: str, key: str, content: Content) -> None:
+        """With its digest, so that the service stores nothing else. Content cannot contain its own digest."""
+        boundary, described = content.sha256.hex(), msgspec.json.encode({"name": key, "md5Hash": content.md5})
+        part = f"--{boundary}\r\nContent-Type: %s\r\n\r\n".encode()
+        head = part % b"application/json; charset=UTF-8" + described + b"\r\n" + part % b"application/jsonl"
+        tail = f"\r\n--{boundary}--".encode()
         stored = self._service.request_json(
             "POST",
             f"/upload/storage/v1/b/{bucket}/o",
-            params={"uploadType": "media", "name": key, "ifGenerationMatch": 0},
-            headers={"Content-Length": str(content.size), "Content-Type": "application/jsonl"},
-            content=iter(content.chunks()),
+            params={"uploadType": "multipart", "ifGenerationMatch": 0},
+            headers={
+                "Content-Length": str(len(head) + content.size + len(tail)),
+                "Content-Type": f"multipart/related; boundary={boundary}",
+            },
+            content=chain([head], content.chunks(), [tail]),
             timeout=WRITE_TIMEOUT,
         )
-        same_digest = member(stored, "md5Hash") in (None, base64.b64encode(content.md5).decode())
-        if not (same_digest and str(member(stored, "size")) == str(content.size)):
-            raise ProviderError(Failure.UNREADABLE, f"gs://{bucket}/{key} was stored with other content than was sent")
+        shaped(stored, _Object, "The stored object", strict=False)
 
 
 STORAGE = CloudStorage
