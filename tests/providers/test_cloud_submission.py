@@ -1,0 +1,217 @@
+"""What submission to Bedrock and Vertex AI has beyond the scenarios of every provider."""
+
+import gzip
+from pathlib import Path
+
+import pytest
+
+import batch_sentinel
+from batch_sentinel.jobs import submitter
+from batch_sentinel.jobs.preflight import preflight
+from batch_sentinel.providers import PROVIDERS
+from batch_sentinel.sandbox import Fault, Script
+from tests.providers.request_lines import MODELS, file_for, write
+
+CLAUDE = {"max_tokens": 50, "messages": [{"role": "user", "content": "Hello"}]}
+ON_BEDROCK, ON_VERTEX = (CLAUDE | {"anthropic_version": each} for each in ("bedrock-2023-05-31", "vertex-2023-10-16"))
+CONVERSE = {"messages": [{"role": "user", "content": [{"text": "Hello"}]}]}
+GEMINI = {"contents": [{"role": "user", "parts": [{"text": "Hello"}]}]}
+NOVA, LLAMA, TITAN = "amazon.nova-lite-v1:0", "meta.llama3-3-70b-instruct-v1:0", "amazon.titan-embed-text-v2:0"
+SCHEMA = {"type": "object", "required": ["a"]}
+both = pytest.mark.parametrize("provider", ["bedrock", "vertex"])
+
+
+@pytest.fixture
+def account(world, provider):
+    return world.account(provider)
+
+
+@pytest.fixture
+def submit(world, account, provider):
+    def run(file=None, **options):
+        options = {"model": MODELS[provider], "secrets": world.secrets, "clock": world.clock} | options
+        return batch_sentinel.submit(file or file_for(provider), **options)
+
+    return run
+
+
+def lines_of(provider, body, id_member=None, count=100):
+    submission = PROVIDERS[provider].submission
+    named = id_member or submission.id_member
+    return write(*({named: f"r{number}", submission.parameters_member: body} for number in range(count)))
+
+
+def uploads(account):
+    return [call for call in account.calls if call.method == "PUT" or "uploadType" in call.query]
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "body", "id_member", "created"),
+    [
+        ("bedrock", NOVA, CONVERSE, None, {"modelId": NOVA, "modelInvocationType": None}),
+        ("bedrock", LLAMA, CONVERSE, None, {"modelInvocationType": "Converse"}),
+        ("bedrock", MODELS["bedrock"], CONVERSE, None, {"modelInvocationType": "Converse"}),
+        ("bedrock", LLAMA, {"prompt": "Hello"}, None, {"modelInvocationType": None}),
+        ("bedrock", TITAN, {"inputText": "Hello", "dimensions": 256}, None, {"modelInvocationType": None}),
+        (
+            "vertex",
+            "claude-haiku-4-5",
+            ON_VERTEX,
+            "custom_id",
+            {"model": "publishers/anthropic/models/claude-haiku-4-5"},
+        ),
+        (
+            "vertex",
+            "publishers/google/models/gemini-embedding-001",
+            {"content": {"parts": [{"text": "Hello"}]}},
+            None,
+            {"model": "publishers/google/models/gemini-embedding-001"},
+        ),
+    ],
+)
+def test_each_family_is_submitted_and_can_be_verified_from_its_outline_alone(
+    world, account, provider, submit, model, body, id_member, created
+):
+    sent = submit(file := lines_of(provider, body, id_member), model=model)
+    (batch,) = account.created
+    assert {name: batch.creation.get(name) for name in created} == created
+    file.unlink()
+    account.delete(batch.input_file_id)
+    verdict = world.verify(batch, started_at=sent.started_at, inputs=sent.intent)
+    assert (verdict.verdict, verdict.results.ids_checked, verdict.results.from_outline) == ("VERIFIED", True, True)
+
+
+@pytest.mark.parametrize("provider", ["bedrock"])
+def test_an_outline_keeps_the_forced_tool_of_converse_and_no_description(world, account, submit):
+    tool = {"toolSpec": {"name": "f", "description": "Private", "inputSchema": {"json": SCHEMA}}}
+    submit(file := lines_of("bedrock", CONVERSE | {"toolConfig": {"tools": [tool], "toolChoice": {"any": {}}}}))
+    file.unlink()
+    account.delete(account.created[0].input_file_id)
+    assert world.verify(account.created[0]).results.counts["off_schema"] == 100
+    (outline,) = Path("state").rglob("*.gz")
+    assert b"Private" not in gzip.decompress(outline.read_bytes())
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "body", "id_member", "code"),
+    [
+        ("bedrock", MODELS["bedrock"], CLAUDE, None, "invalid_version"),
+        ("bedrock", MODELS["bedrock"], ON_VERTEX, None, "invalid_version"),
+        ("bedrock", MODELS["bedrock"], ON_BEDROCK | {"modelId": "m"}, None, "unsupported_parameter"),
+        ("bedrock", MODELS["bedrock"], ON_BEDROCK | {"max_tokens": None}, None, "invalid_max_tokens"),
+        ("bedrock", MODELS["bedrock"], ON_BEDROCK, "custom_id", "missing_id"),
+        ("bedrock", NOVA, {"messages": CLAUDE["messages"]}, None, "invalid_message"),
+        ("bedrock", NOVA, CONVERSE | {"system": "Be brief"}, None, "invalid_message"),
+        ("bedrock", NOVA, CONVERSE | {"max_tokens": 50}, None, "unsupported_parameter"),
+        ("bedrock", NOVA, {"messages": [{"role": "system", "content": [{"text": "A"}]}]}, None, "invalid_role"),
+        ("bedrock", TITAN, {"inputText": ""}, None, "invalid_input"),
+        ("bedrock", "mistral.mistral-large-2402-v1:0", {"prompt": "Hello"}, None, "unknown_model_family"),
+        ("vertex", "claude-haiku-4-5", CLAUDE, "custom_id", "invalid_version"),
+        ("vertex", "claude-haiku-4-5", ON_VERTEX, "key", "missing_id"),
+        ("vertex", "claude-haiku-4-5", GEMINI, "key", "wrong_family"),
+        ("vertex", "gemini-2.5-flash", ON_VERTEX, "custom_id", "wrong_family"),
+        ("vertex", "gemini-2.5-flash", {"contents": "Hello"}, "key", "invalid_message"),
+    ],
+)
+def test_a_line_that_would_fail_or_could_not_be_checked_is_refused(provider, model, body, id_member, code):
+    found = preflight(lines_of(provider, body, id_member), PROVIDERS[provider].submission, model=model)
+    assert found.problem_counts == {code: 100}
+
+
+def test_claudes_lines_for_vertex_are_recognised_and_need_unique_ids():
+    found = preflight(write(*[{"custom_id": "a", "request": ON_VERTEX}] * 2), model="claude-haiku-4-5")
+    assert (found.provider, found.problem_counts) == ("vertex", {"duplicate_id": 1})
+
+
+@pytest.mark.parametrize(
+    ("provider", "body", "path"),
+    [
+        ("bedrock", ON_BEDROCK, ("max_tokens",)),
+        ("bedrock", CONVERSE, ("inferenceConfig", "maxTokens")),
+        ("bedrock", CONVERSE | {"inferenceConfig": {"max_new_tokens": 9}}, ("inferenceConfig", "max_new_tokens")),
+        ("bedrock", {"prompt": "Hello"}, ("max_gen_len",)),
+        ("bedrock", {"inputText": "Hello"}, None),
+        ("vertex", ON_VERTEX, ("max_tokens",)),
+        ("vertex", GEMINI, ("generationConfig", "maxOutputTokens")),
+    ],
+)
+def test_each_family_has_its_limit_on_tokens(provider, body, path):
+    assert PROVIDERS[provider].submission.token_limit_at({}, body) == path
+
+
+@pytest.mark.parametrize("provider", ["bedrock"])
+def test_too_few_records_are_refused_before_any_call_and_never_padded(account, submit):
+    refused = submit(lines_of("bedrock", ON_BEDROCK, count=99))
+    assert ([each.code for each in refused.problems], account.calls) == (["too_few_requests"], [])
+
+
+@pytest.mark.parametrize(
+    ("provider", "setting"), [("bedrock", "role_arn"), ("bedrock", "bucket"), ("vertex", "bucket")]
+)
+def test_a_missing_setting_is_named_before_anything_is_uploaded(world, account, provider, submit, setting):
+    world.account(provider, **{setting: None})
+    refused = submit()
+    assert (refused.status, f"needs `{setting}`" in refused.message, uploads(account)) == ("REFUSED", True, [])
+
+
+@both
+@pytest.mark.parametrize("cause", ["was denied", "bucket does not exist"])
+def test_a_wrong_bucket_is_named_and_the_api_is_not_blamed(account, submit, cause):
+    account.denied.add(account.settings["bucket"]) if cause == "was denied" else account.buckets.clear()
+    refused = submit()
+    assert (refused.reason, account.created) == ("upload_failed", [])
+    assert (cause in refused.message, account.base_url in refused.message) == (True, False)
+
+
+@both
+def test_a_create_call_that_is_denied_names_the_permission(account, provider, submit):
+    account.fail(Fault(status=403), method="POST", path="(-job|Jobs)$", times=None)
+    assert PROVIDERS[provider].sign_in.access_to_submit in submit().message
+
+
+@both
+def test_a_refused_attempt_uploads_nothing_again_and_each_batch_has_its_own_folder(account, submit):
+    account.queue_limit = 10
+    assert [submit().status for _ in range(3)] == ["REFUSED"] * 3
+    account.queue_limit = None
+    assert (submit().status, len(uploads(account))) == ("SUBMITTED", 1)
+    assert submit(again=True).status == "SUBMITTED"
+    folders = {each.input_file_id.removesuffix("requests.jsonl") for each in account.created}
+    assert {each.output_uri for each in account.created} == {f"{each}results/" for each in folders}
+    assert len(folders) == 2
+
+
+@pytest.mark.parametrize("provider", ["bedrock"])
+def test_of_two_machines_that_race_past_every_listing_bedrock_takes_one(account, submit, monkeypatch):
+    send = submitter.Submitter.send
+
+    def send_after_a_rival(self):
+        with monkeypatch.context() as rival:
+            rival.setattr(submitter.Submitter, "send", send)
+            rival.setenv("XDG_STATE_HOME", str(Path("rival").resolve()))
+            self.clock.sleep(5)
+            assert submit(key="a").status == "SUBMITTED"
+        return send(self)
+
+    monkeypatch.setattr(submitter.Submitter, "send", send_after_a_rival)
+    assert submit(key="a").status == "REFUSED"
+    assert [submit(key="a").batch_id] == [batch.id for batch in account.created]
+
+
+@pytest.mark.parametrize("provider", ["bedrock"])
+@pytest.mark.parametrize("key", ["nightly/2026-03-01", "\u65e5\u5831", "k" * 200])
+def test_any_key_gives_a_valid_job_name_that_starts_with_what_it_can(account, submit, key):
+    assert submit(key=key).status == "SUBMITTED"
+    assert account.created[0].creation["jobName"].startswith(key[:7] if key.isascii() else "")
+
+
+@pytest.mark.parametrize("provider", ["vertex"])
+def test_metadata_that_fits_a_label_becomes_one(account, submit):
+    submit(metadata={"team": "search", "Owner": "Jane Roe"})
+    assert account.created[0].creation["labels"].keys() == {"team", "batch_sentinel_work"}
+
+
+@pytest.mark.parametrize("provider", ["vertex"])
+def test_a_job_that_fails_on_a_quota_is_a_full_queue(account, submit):
+    account.next_scripts.append(Script(ending="failed", duration=0, patch={"error": {"code": 8, "message": "Quota"}}))
+    assert [submit().reason for _ in range(2)] == ["created", "queue_full"]
