@@ -49,7 +49,7 @@ def _model(model: ModelInfo) -> Model:
         usual = _tiers(model.get_prices(noon))
         batch = _tiers(model.get_prices(noon, {"processing": "batch"})) if model.price_variants else usual
         periods.append(Period(midnight.timestamp(), usual, None if batch == usual else batch))
-    return Model(model.id, _clause(model.match), periods or [Period(0, [], None)])
+    return Model(model.id, _clause(model.match), periods or [Period(0, [], None)], model.context_window)
 
 
 def _clause(clause: object) -> tuple[str, Any]:

@@ -38,6 +38,7 @@ class Model(msgspec.Struct, frozen=True, array_like=True):
     id: str
     match: tuple[str, Any]
     periods: list[Period]  # The oldest first.
+    window: int | None  # The most tokens that a prompt can have.
 
     def period_at(self, moment: float) -> Period:
         return next((each for each in reversed(self.periods) if each.since <= moment), self.periods[0])
@@ -79,7 +80,7 @@ def _decoded(seller: bytes) -> Seller:
 
 def _without_batch_prices(model: Model) -> Model:
     """A reseller has its own discount."""
-    return Model(model.id, model.match, [Period(each.since, each.usual, None) for each in model.periods])
+    return msgspec.structs.replace(model, periods=[Period(each.since, each.usual, None) for each in model.periods])
 
 
 def _fits(name: str, kind: str, wanted: Any) -> bool:

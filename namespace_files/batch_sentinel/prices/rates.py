@@ -24,6 +24,9 @@ _PART_OF = {
     "cache_write_1h": "cache_write",
     **{f"{side}_{medium}": side for side in ("input", "output") for medium in ("audio", "image", "video")},
 }
+_INPUT_RATES, _OUTPUT_RATES = (
+    [side, *(part for part in _PART_OF if _PART_OF[part] == side)] for side in ("input", "output")
+)
 
 
 class Price(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -36,9 +39,9 @@ class Price(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 
 
 class Rates:
-    def __init__(self, tiers: Tiers, basis: str) -> None:
+    def __init__(self, tiers: Tiers, basis: str, window: int | None = None) -> None:
         self.tiers = [(start, _completed(rates)) for start, rates in tiers]
-        self.basis = basis
+        self.basis, self.window = basis, window
         # Up to this size, a prompt has the first tier's rates.
         self.short_prompt = tiers[1][0] if tiers[1:] else inf
 
@@ -63,6 +66,14 @@ class Rates:
         for name, count in (usage.extra or {}).items():
             units += count * (rates.get(name, 0) - rates.get(_PART_OF.get(name, ""), 0))
         return max(units, 0)
+
+    def ceiling(self, sent: int, received: int, *, long_cache: bool) -> int:
+        """The most that a request of up to this size can cost, whatever kinds of token it has."""
+        rates = self.for_prompt(sent)
+        dearest = max(map(rates.__getitem__, _INPUT_RATES))
+        return sent * max(dearest, rates["cache_write_1h"] * long_cache) + received * max(
+            map(rates.__getitem__, _OUTPUT_RATES)
+        )
 
 
 def _completed(stated: Mapping[str, int]) -> dict[str, int]:
@@ -118,7 +129,7 @@ class Pricing:
     def _discounted(self, billing: Billing, model: Model) -> Rates | None:
         period, basis = model.period_at(self.at), f"{price_list.load().source}: {billing.seller}/{model.id}"
         if period.batch:
-            return Rates(period.batch, f"{basis}, batch price")
+            return Rates(period.batch, f"{basis}, batch price", model.window)
         if not period.usual:
             return None
         off = billing.discount_pct if re.search(billing.discounted_models, model.id, re.IGNORECASE) else 0
@@ -133,4 +144,4 @@ class Pricing:
             )
             for start, rates in period.usual
         ]
-        return Rates(tiers, f"{basis}, list price" + (f" less {off}%" if off else ""))
+        return Rates(tiers, f"{basis}, list price" + (f" less {off}%" if off else ""), model.window)
