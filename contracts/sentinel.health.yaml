@@ -1,16 +1,17 @@
 format: 1
 id: sentinel.health
-version: 1.1.0
-description: The sentinel's rules for each batch, each account's pool of completed batches, and each pipeline.
+version: 1.2.0
+description: The sentinel's rules for each batch, each job, each account's pool of completed batches, and each pipeline.
 
 # A rule fires when all of its checks hold. In each group, only the most severe rule that fires is reported.
-# On a tie, the first one wins.
+# On a tie, the first one wins. The failures of a batch that is `in_job` are judged by the rules for its job.
 rules:
   - id: batch_failed
     severity: CRITICAL
     group: outcome
     when:
       - {path: $observed.batch.state, operator: eq, expected: failed}
+      - {path: $observed.batch.in_job, operator: eq, expected: false}
     message: "{outcome}"
     advice: "{next_step}"
 
@@ -19,6 +20,7 @@ rules:
     group: outcome
     when:
       - {path: $observed.batch.state, operator: eq, expected: expired}
+      - {path: $observed.batch.in_job, operator: eq, expected: false}
     message: "{outcome}"
     advice: "{next_step}"
 
@@ -31,6 +33,7 @@ rules:
       - {path: $observed.batch.lost_pct, operator: gte, expected: 100}
       - {path: $observed.batch.failures_are_real, operator: eq, expected: true}
       - {path: $observed.batch.lost, operator: lt, expected: 5}
+      - {path: $observed.batch.in_job, operator: eq, expected: false}
     message: "{lost:count} of {total:count} requests failed. Status: {status}."
     advice: "{next_step}"
 
@@ -43,6 +46,7 @@ rules:
       - {path: $observed.batch.lost, operator: gte, expected: 5}
       - {path: $observed.batch.failures_are_real, operator: eq, expected: true}
       - {path: $observed.batch.lost_pct, operator: gte, expected: $input.critical_failed_request_pct}
+      - {path: $observed.batch.in_job, operator: eq, expected: false}
     message: "{lost:count} of {total:count} requests ({lost_pct:percent}) failed. Status: {status}."
     advice: "{next_step}"
 
@@ -54,6 +58,7 @@ rules:
       - {path: $observed.batch.lost, operator: gte, expected: 5}
       - {path: $observed.batch.failures_are_real, operator: eq, expected: true}
       - {path: $observed.batch.lost_pct, operator: gte, expected: $input.warning_failed_request_pct}
+      - {path: $observed.batch.in_job, operator: eq, expected: false}
     message: "{lost:count} of {total:count} requests ({lost_pct:percent}) failed. Status: {status}."
     advice: "{next_step}"
 
@@ -180,6 +185,53 @@ rules:
       - {path: $observed.batch.twins, operator: gte, expected: 1}
     message: "{id} has the same input and model as {twin_ids}, and they ran at the same time. The work may be billed twice."
     advice: Cancel all but one if they are still running, and load only one set of results. If this is intended, set allow_twins in a pipeline.
+
+  # Only in a pipeline with `collect_within_hours`, since no provider shows downloads.
+  - id: not_collected
+    severity: WARNING
+    when:
+      - {path: $observed.batch.uncollected, operator: eq, expected: true}
+    message: "It ended {seconds_since_end:span} ago, and there is no record that its results were collected or verified. {retention}"
+    advice: The answers are paid for. Collect them, or acknowledge the batch if they were fetched in another way.
+
+  # A job's `lost` leaves out what bounced off a full queue, what was sent again, and what a retry round may still send.
+  - id: job_batch_lost
+    scope: job
+    severity: CRITICAL
+    group: outcome
+    when:
+      - {path: $observed.job.dead_batches, operator: gte, expected: 1}
+    message: "The job {key} has no answer to {lost:count} of {total:count} requests ({lost_pct:percent}). {worst_outcome}"
+    advice: Run the job again with the same file and key. It pays for nothing twice, and says how to send the rest.
+
+  - id: job_failed_requests_critical
+    scope: job
+    severity: CRITICAL
+    group: outcome
+    diagnose: true
+    when:
+      - {path: $observed.job.lost_pct, operator: gte, expected: $input.critical_failed_request_pct}
+    message: "{lost:count} of {total:count} requests ({lost_pct:percent}) of the job {key} failed: {worst_batches}."
+    advice: See the job's verdict. To retry what can be retried, run it again with the same file and key, and more retries.
+
+  - id: job_failed_requests_warning
+    scope: job
+    severity: WARNING
+    group: outcome
+    diagnose: true
+    when:
+      - {path: $observed.job.lost_pct, operator: gte, expected: $input.warning_failed_request_pct}
+    message: "{lost:count} of {total:count} requests ({lost_pct:percent}) of the job {key} failed: {worst_batches}."
+    advice: See the job's verdict. To retry what can be retried, run it again with the same file and key, and more retries.
+
+  - id: job_abandoned
+    scope: job
+    severity: WARNING
+    when:
+      - {path: $observed.job.unfinished, operator: eq, expected: true}
+      - {path: $observed.job.idle, operator: eq, expected: true}
+    message: "The job {key} of {total:count} requests has done nothing for {seconds_idle:span}, with {work_left}. {doubt}"
+    advice: Run it again with the same file and key, which resumes it and pays for nothing twice. If it is no longer wanted, acknowledge {id}.
 
   - id: pool_failed_requests_critical
     scope: pool

@@ -60,6 +60,9 @@ variables:
       batch-sentinel.memory.{{ [inputs.lookback_hours, inputs.expiry_warning_hours, inputs.warning_failed_request_pct,
       inputs.critical_failed_request_pct, inputs.account ?? ''] | toJson | md5 }}
     memory_of_defaults: "batch-sentinel.memory.{{ [48, 4, 2.0, 10.0, ''] | toJson | md5 }}"
+  job: >-
+    {{ {'unlisted': outputs.submitted['keys'] is not defined or outputs.manifests['keys'] is not defined
+    or ((outputs.settings.value contains 'collect_within_hours') and outputs.collected['keys'] is not defined)} | toJson }}
   delivered: "{{ outputs.judge.vars.notification is not defined or (outputs.notify.state ?? '') == 'SUCCESS' }}"
   queued: "{{ outputs.judge.vars.has_update is not defined or (outputs.deliver.state ?? '') == 'SUCCESS' }}"
   brief: >-
@@ -92,6 +95,28 @@ tasks:
         format: "{{ render(read(vars.code ~ '/secrets-found.pebble')) }}"
         retry: {type: constant, interval: PT0.1S, maxAttempts: 25}
 
+  - id: submitted
+    type: io.kestra.plugin.core.kv.GetKeys
+    description: Find what batch-submit has sent, since not every provider keeps a batch's job and pipeline.
+    prefix: batch-sentinel.submitted.
+    allowFailure: true
+    allowWarning: true
+
+  - id: manifests
+    type: io.kestra.plugin.core.kv.GetKeys
+    description: Find the jobs of batch-run.
+    prefix: batch-sentinel.job.
+    allowFailure: true
+    allowWarning: true
+
+  - id: collected
+    type: io.kestra.plugin.core.kv.GetKeys
+    description: Find the batches that were read or verified.
+    runIf: "{{ outputs.settings.value contains 'collect_within_hours' }}"
+    prefix: batch-sentinel.collected.
+    allowFailure: true
+    allowWarning: true
+
   - id: judge
     type: io.kestra.plugin.scripts.python.Script
     description: List each account's batches, apply the health rules, and work out which alerts are new.
@@ -102,7 +127,15 @@ tasks:
     namespaceFiles: {enabled: true, include: ["{{ vars.code }}/**", "batch-sentinel-contracts/*"]}
     script: import runpy, sys; sys.argv[1:] = ["sentinel.judge"]; runpy.run_path("{{ vars.code }}", run_name="__main__")
     env: {BATCH_SENTINEL_SECRETS: "{{ render(read(vars.code ~ '/secrets.pebble')) }}"}
-    inputFiles: {job: "{{ render(read(vars.code ~ '/job.pebble')) }}"}
+    inputFiles:
+      job: "{{ render(read(vars.code ~ '/job.pebble')) }}"
+      submitted: >-
+        {% for key in outputs.submitted['keys'] ?? [] %}{% set value = kv(key, namespace=flow.namespace, errorOnMissing=false) %}{{
+        (value ?? {}) | toJson | base64encode }} {% endfor %}
+      manifests: >-
+        {% for key in outputs.manifests['keys'] ?? [] %}{% set value = kv(key, namespace=flow.namespace, errorOnMissing=false) %}{{
+        (value ?? {}) | toJson | base64encode }} {% endfor %}
+      collected: "{{ (outputs.collected['keys'] ?? []) | join(' ') }}"
     outputFiles: [report.md, "memory*.json", "update*.json"]
 
   - id: label

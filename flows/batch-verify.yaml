@@ -176,6 +176,17 @@ tasks:
     allowFailure: true
     allowWarning: true
 
+  - id: note_collected
+    type: io.kestra.plugin.core.kv.Set
+    description: Let the sentinel know that the batch was read or verified. A failure changes no verdict.
+    runIf: "{{ outputs.poll.vars.collected is defined }}"
+    key: "{{ outputs.poll.vars.collected }}"
+    kvType: STRING
+    ttl: P60D
+    value: "{{ labels.batch }}"
+    allowFailure: true
+    allowWarning: true
+
   - id: acknowledge
     type: io.kestra.plugin.core.flow.Subflow
     description: Stop the sentinel's alerts on the batch that this one replaces, now that its requests are all redone.

@@ -57,7 +57,7 @@ def pipeline(text):
         ("version: 1\naccounts: {}\n", r":2: accounts: "),
         ("a: " + "[" * 50 + "]" * 50, "nests deeper than"),
         ("#" * 1_000_001, "larger than the limit"),
-        (pipeline("{match: {}}"), "would match every batch"),
+        (pipeline("{collect_within_hours: 0}"), "collect_within_hours"),
         (pipeline("{match: {account: third}}"), "there is no account 'third'"),
         (pipeline("{match: {account: second, metadata: {a: b}}}"), r":8: .*shows no metadata"),
         (pipeline("{match: {account: first}, warning_failed_request_pct: 20}"), r"\(20\) is above"),

@@ -157,3 +157,74 @@ cases:
       - {status: in_progress}
       - {id: batch_2, status: failed, output_file_id: null, request_counts: {total: 0, completed: 0, failed: 0}}
     expect: {status: CRITICAL, rules: [batch_failed]}
+  # A part is: the job's id, round, section, start, stop, requests, unsent, left and retries.
+  - name: a job just under the warning line, all in one batch
+    batches:
+      - {id: batch_1, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-0-1000-2000-1000-0-0}, request_counts: {total: 1000, completed: 961, failed: 39}}
+      - {id: batch_2, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-1000-2000-2000-0-0-0}}
+    expect: {status: HEALTHY}
+  - name: a job on the warning line
+    batches:
+      - {id: batch_1, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-0-1000-2000-1000-0-0}, request_counts: {total: 1000, completed: 980, failed: 20}}
+      - {id: batch_2, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-1000-2000-2000-0-0-0}, request_counts: {total: 1000, completed: 980, failed: 20}}
+    expect: {status: WARNING, rules: [job_failed_requests_warning]}
+  - name: a job just under the critical line
+    batches:
+      - {id: batch_1, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-0-1000-2000-1000-0-0}, request_counts: {total: 1000, completed: 801, failed: 199}}
+      - {id: batch_2, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-1000-2000-2000-0-0-0}}
+    expect: {status: WARNING, rules: [job_failed_requests_warning]}
+  - name: a job on the critical line is one finding
+    batches:
+      - {id: batch_1, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-0-1000-2000-1000-0-0}, request_counts: {total: 1000, completed: 900, failed: 100}}
+      - {id: batch_2, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-1000-2000-2000-0-0-0}, request_counts: {total: 1000, completed: 900, failed: 100}}
+    expect: {status: CRITICAL, rules: [job_failed_requests_critical]}
+  - name: a part that expired, with no retry
+    batches:
+      - {id: batch_1, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-0-1000-2000-1000-0-0}, status: expired, request_counts: {total: 1000, completed: 999, failed: 1}}
+      - {id: batch_2, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-1000-2000-2000-0-0-0}}
+    expect: {status: CRITICAL, rules: [job_batch_lost]}
+  - name: a part that expired, and may yet be retried
+    batches:
+      - {id: batch_1, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-0-2000-2000-0-0-1}, status: expired, request_counts: {total: 2000, completed: 1500, failed: 500}}
+    expect: {status: HEALTHY}
+  - name: a part that expired, and was never retried
+    now: 2026-03-02T16:00:00Z
+    batches:
+      - {id: batch_1, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-0-2000-2000-0-0-1}, status: expired, request_counts: {total: 2000, completed: 1500, failed: 500}}
+    expect: {status: CRITICAL, rules: [batch_expired]}
+  - name: a part that was redone, but for one request
+    batches:
+      - {id: batch_1, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-0-2000-2000-0-0-1}, status: expired, request_counts: {total: 2000, completed: 1500, failed: 500}}
+      - {id: batch_2, metadata: {batch_sentinel_part: 0123456789abcdef-2-0-0-500-2000-0-0-0}, request_counts: {total: 500, completed: 499, failed: 1}}
+    expect: {status: HEALTHY}
+  - name: a retry that left some requests behind
+    batches:
+      - {id: batch_1, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-0-2000-2000-0-0-1}, status: expired, request_counts: {total: 2000, completed: 1500, failed: 500}}
+      - {id: batch_2, metadata: {batch_sentinel_part: 0123456789abcdef-2-0-0-300-2000-0-200-0}, request_counts: {total: 300, completed: 300, failed: 0}}
+    expect: {status: CRITICAL, rules: [job_failed_requests_critical]}
+  - name: a part that bounced off a full queue
+    batches:
+      - {id: batch_1, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-0-1000-2000-1000-0-0}}
+      - {id: batch_2, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-1000-2000-2000-0-0-0}, status: failed, output_file_id: null, errors: {data: [{code: token_limit_exceeded, message: Full}]}, request_counts: {total: 0, completed: 0, failed: 0}}
+    expect: {status: HEALTHY}
+  - name: a job that has paused for under three hours
+    now: 2026-03-01T15:59:59Z
+    batches:
+      - {id: batch_1, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-0-1000-2000-1000-0-0}}
+    expect: {status: HEALTHY}
+  - name: a job that was left halfway
+    now: 2026-03-01T16:00:00Z
+    batches:
+      - {id: batch_1, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-0-1000-2000-1000-0-0}}
+    expect: {status: WARNING, rules: [job_abandoned]}
+  - name: a job whose last part bounced, and was never sent again
+    now: 2026-03-01T16:00:00Z
+    batches:
+      - {id: batch_1, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-0-1000-2000-1000-0-0}}
+      - {id: batch_2, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-1000-2000-2000-0-0-0}, status: failed, output_file_id: null, errors: {data: [{code: token_limit_exceeded, message: Full}]}, request_counts: {total: 0, completed: 0, failed: 0}, failed_at: 1772370000}
+    expect: {status: WARNING, rules: [job_abandoned]}
+  - name: a job that was cancelled halfway
+    now: 2026-03-01T16:00:00Z
+    batches:
+      - {id: batch_1, metadata: {batch_sentinel_part: 0123456789abcdef-1-0-0-1000-2000-1000-0-0}, status: cancelled, cancelled_at: 1772370000}
+    expect: {status: HEALTHY}

@@ -14,7 +14,7 @@ from . import settings as settings_file
 from .clock import Clock, SystemClock
 from .errors import Failure, ProviderError, UsageError
 from .inputs import checked, read_secrets, require_writable, with_tolerance
-from .jobs import state_folder
+from .jobs import local_traces, state_folder
 from .model.batch import read_batch_id
 from .providers.account import require_a_key
 from .providers.base import Source
@@ -71,7 +71,8 @@ def check(
         {name: Acknowledgement(why, now, until) for name, (why, until) in found.items()}
         for found in (state_folder.repaired(now), state_folder.repaired(now, by_any_key=True))
     )
-    sentinel = replace(sentinel, redone=redone)
+    records = local_traces.in_state_folder(sentinel.settings.open_accounts(secrets, account))
+    sentinel = replace(sentinel, redone=redone, records=records)
     return check_locally(sentinel, thresholds, account, _path(state), notify=notify, repaired=repaired)
 
 
@@ -135,6 +136,8 @@ def verify(
     verdict = last.verdict
     if verdict.batch and verdict.results:
         remember(Entry.of(last.candidate.account, verdict.batch, verdict.results, settings.pipelines, clock.now()))
+    if verdict.batch and (verdict or verdict.results):
+        local_traces.note_collected(last.candidate.account, verdict.batch.id)
     if verdict and (not verdict.results.retry if verdict.results else verdict.contract.level == "succeeded"):
         state_folder.note_verified(last.candidate.account, verdict.batch_id, clock.now())
     return Verdict.of(verdict, out if verdict.results else None)
@@ -181,6 +184,7 @@ def collect(
     with owner.connect(clock) as connection:
         summary = collector.collect(owner.provider, connection, batch, tolerance.accept)
     remember(Entry.of(owner, batch, summary, settings.pipelines, clock.now()))
+    local_traces.note_collected(owner, batch.id)
     collection = tolerance.applied_to(summary, owner.name)
     if collection and not collection.retry:
         state_folder.note_verified(owner, batch.id, clock.now())

@@ -125,3 +125,17 @@ def test_a_scheduled_run_in_another_namespace(kestra):
         kestra.until(lambda: all(run.state in ENDED for run in engine.executions("data.scheduled")))
     assert (routed(kestra, run), run.execution["trigger"]["id"]) == (("HEALTHY", None, "INFO"), "hourly_check")
     assert kestra.texts == []
+
+
+@pytest.mark.both_engines
+def test_the_sentinel_reads_what_the_other_flows_have_recorded(kestra):
+    read, unread, labelled = (kestra.world.anthropic.add(Script(age=5 * HOUR)) for _ in range(3))
+    within = {"match": {"account": "anthropic"}, "collect_within_hours": 2}
+    kestra.world.configure(pipelines={"all": within, "trials": {"ignore": True}})
+    submitted = {"batch_id": labelled.id, "account": "anthropic", "labels": {"pipeline": "trials"}}
+    kestra.engine.set_kv(NAMESPACE, "batch-sentinel.submitted.a", submitted)
+    kestra.engine.set_kv(NAMESPACE, "batch-sentinel.job.damaged", "{{ secret('OPENAI_API_KEY') }}")
+    assert kestra.verify(read).state == "SUCCESS"
+    summary = kestra.sentinel().outputs["summary"]
+    assert [(each["batch_id"], each["rule"]) for each in summary["findings"]] == [(unread.id, "not_collected")]
+    assert summary["ignored"] == 1

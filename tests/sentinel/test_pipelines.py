@@ -143,3 +143,13 @@ def test_while_the_main_slack_is_down_a_pipelines_own_gets_a_page_once(world):
         world.clock.sleep(7 * HOUR)
     assert len(team.messages) == 1
     assert [message["text"].split("\n")[0] for message in world.slack.messages] == ["Batch Sentinel CRITICAL: 1 new"]
+
+
+def test_a_pipeline_without_a_match_owns_the_batches_with_its_label_and_no_others(world):
+    ids = [
+        world.openai.add(Script(ending="failed", metadata=each)).id for each in ({"pipeline": "own"}, {"pipeline": "x"})
+    ]
+    expected = {"expected_every_hours": 5}
+    world.configure(pipelines={"all": {"match": {"account": "openai"}}, "own": expected, "silent": {**expected}})
+    found = {(each.batch_id, each.pipeline) for each in world.check().findings}
+    assert found == {(ids[0], "own"), (ids[1], "all"), (None, "silent")}

@@ -12,6 +12,8 @@ from .. import api
 from .. import settings as settings_file
 from ..clock import SystemClock
 from ..errors import UsageError
+from ..jobs import local_traces
+from ..model.marks import job_name
 from ..sentinel import state_file
 from ..sentinel.acknowledgements import NONE, confirmation, read_batch_ids, require_known
 from ..sentinel.memory import merged
@@ -71,7 +73,7 @@ def check(as_json: bool, state: Path | None, **arguments: Any) -> int:
 def ack(
     batch_ids: tuple[str, ...], state: Path | None, reason: str, duration: str, config: Path | None, as_json: bool
 ) -> None:
-    """Acknowledge batches, so that `check` leaves them out for a while, and resolve their PagerDuty incidents."""
+    """Acknowledge batches or jobs, so that `check` leaves them out for a while. It resolves their incidents."""
     ids, seconds, clock = read_batch_ids(" ".join(batch_ids)), parse_duration(duration, "--for"), SystemClock()
     if seconds and not re.search("[a-zA-Z]", duration):
         raise UsageError(f"--for needs a unit, such as {duration.strip()}h or {duration.strip()}d.")
@@ -84,7 +86,8 @@ def ack(
     with state_file.opened(path) as (stored, damage):
         if damage:  # Most likely the wrong file, and an acknowledgement in it would silence nothing.
             raise UsageError(f"{path} is not a state file. Give the one that `check --state` uses.")
-        ids = require_known(ids, merged(stored.memories.values()), stored.acknowledgements, accounts, clock)
+        jobs = [job_name(job) for job in local_traces.in_state_folder([]).jobs]
+        ids = require_known(ids, merged(stored.memories.values()), stored.acknowledgements, accounts, clock, jobs)
         now = clock.now()
         message = confirmation(stored.acknowledgements, ids, reason, seconds, now)
         stored.acknowledgements = stored.acknowledgements.adding(ids, reason, seconds, now)

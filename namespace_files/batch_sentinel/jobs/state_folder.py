@@ -178,11 +178,15 @@ def _records(pattern: str = "*") -> Iterator[tuple[Path, Record]]:
 
 
 def _intents_for(account: Account, batch_id: str) -> Iterator[tuple[Path, Intent]]:
+    return ((path, intent) for path, intent in intents_of(account) if intent.batch_id == batch_id)
+
+
+def intents_of(account: Account) -> Iterator[tuple[Path, Intent]]:
     """Servers can share an id, so the address or the API key must agree. Older records know only the marks."""
     key_mark, name_mark = marks_of(account)
     for path, record in _records(f"{account.provider.name}.*"):
         for part in record.parts:
-            for intent in (each for each in part.intents if each.batch_id == batch_id):
+            for intent in part.intents:
                 same_place = intent.sent.address == address_of(account) if intent.sent else name_mark in part.marks
                 if same_place or key_mark in part.marks:
                     yield path, intent

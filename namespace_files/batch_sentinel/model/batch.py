@@ -143,6 +143,16 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
         return max(self.failed or 0, self.unanswered - (self.cancelled or 0))
 
     @property
+    def was_cancelled(self) -> bool:
+        return self.state in (State.CANCELLING, State.CANCELLED)
+
+    @property
+    def failures_are_real(self) -> bool:
+        """Requests that a cancellation stopped may be among the failed, unless the provider counts them apart."""
+        ran = self.state in (State.RUNNING, State.FINALIZING, State.COMPLETED)
+        return ran or (self.state is State.CANCELLED and self.cancelled is not None)
+
+    @property
     def lacks_output(self) -> bool:
         """The provider counts answers, but names no output file."""
         return self.ended and bool(self.succeeded) and not (self.output_file or self.results_elsewhere)

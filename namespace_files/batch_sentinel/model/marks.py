@@ -31,6 +31,11 @@ class Mark(Struct, frozen=True):
         return {JOB_METADATA: self.key, PART_METADATA: "-".join(map(str, astuple(self)[1:]))}
 
 
+def job_name(job: str) -> str:
+    """What people see, in the place of a batch's id."""
+    return f"job_{job}"
+
+
 def mark_in(metadata: Mapping[str, str]) -> Mark | None:
     if not _WRITTEN.fullmatch(written := metadata.get(PART_METADATA, "")):
         return None

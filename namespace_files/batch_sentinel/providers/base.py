@@ -101,8 +101,10 @@ class Provider(ABC):
     form: ClassVar[str | None] = None
     # The documented members of its batch object, as space-separated dotted paths, for linting contracts.
     readback_members: ClassVar[str]
-    # Which of endpoint, model and metadata its batches show.
+    # Which of endpoint, model and metadata its batches show, and full_queue if each refusal leaves a failed batch.
     shows: ClassVar[frozenset[str]] = frozenset()
+    # For how many days after a batch's end its results can be counted on, if the provider deletes them.
+    keeps_results_days: ClassVar[int | None] = None
     lists_newest_first: ClassVar[bool] = False
     # Whether a completed batch without counts is usual, so that the sentinel should count its lines.
     may_omit_counts: ClassVar[bool] = False

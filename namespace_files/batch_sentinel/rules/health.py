@@ -13,7 +13,7 @@ from ..times import iso, span
 from .checks import Check, Member, Placed, check_problems, compile_checks, repeated_ids
 from .contract import Id
 
-Scope = Literal["batch", "pool", "pipeline"]
+Scope = Literal["batch", "job", "pool", "pipeline"]
 Names = Mapping[Scope, Collection[str]]
 
 _FORMS: dict[str, Callable[[Any], str]] = {

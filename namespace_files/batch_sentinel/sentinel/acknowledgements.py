@@ -12,6 +12,7 @@ import msgspec
 from ..clock import Clock
 from ..errors import Failure, ProviderError, UsageError
 from ..model.batch import Batch, read_batch_id
+from ..model.marks import job_name, mark_in
 from ..providers.account import Account
 from ..providers.listing import list_batches
 from ..text import one_line
@@ -84,9 +85,10 @@ def require_known(
     acknowledgements: Acknowledgements,
     accounts: Sequence[Account],
     clock: Clock,
+    jobs: Collection[str] = (),
 ) -> list[str]:
     """The ids as their providers know them. A mistyped one would silence nothing, so it raises UsageError."""
-    known, found, unknown = memory.batch_ids | acknowledgements.batches.keys(), [], []
+    known, found, unknown = {*memory.batch_ids, *acknowledgements.batches, *jobs}, [], []
     unreachable: dict[str, ProviderError] = {}
     for given in batch_ids:
         forms = [given, *(account.own_id(given) for account in accounts)]
@@ -94,9 +96,11 @@ def require_known(
             found.append(own)
         else:
             unknown.append(given)
-    if not unknown:
+    if unknown:
+        known.update(*(_recent_ids(account, clock) for account in accounts if account.name not in unreachable))
+        found += (given for given in unknown if given in known)  # A job's id is only in its batches' marks.
+    if not (unknown := [given for given in unknown if given not in known]):
         return list(dict.fromkeys(found))
-    known.update(*(_recent_ids(account, clock) for account in accounts if account.name not in unreachable))
     lines = [
         f"No batch '{given}' has been seen."
         + "".join(f" Did you mean '{near}'?" for near in get_close_matches(given, known, n=1, cutoff=0.7))
@@ -125,5 +129,5 @@ def _recent_ids(account: Account, clock: Clock) -> Collection[str]:
     with suppress(ProviderError), account.connect(clock, deadline=clock.now() + _SECONDS_TO_ASK) as connection:
         for item in islice(list_batches(account.provider, connection, 0), _LISTED_FOR_A_SUGGESTION):
             if isinstance(item, Batch):
-                ids.append(item.id)
+                ids += [item.id, *(job_name(mark.job) for mark in [mark_in(item.metadata)] if mark)]
     return ids

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from .. import advice
 from ..model.batch import Batch, State
@@ -16,7 +16,21 @@ from ..settings.pipelines import Pipeline, Thresholds
 from ..text import counted, one_line
 from ..times import HOUR, iso
 from .acknowledgements import Acknowledgement
-from .facts import batch_facts, batch_words, counts_as, find_twins, pipeline_facts, pipeline_of, pool_facts
+from .facts import (
+    UNCOLLECTED,
+    batch_facts,
+    batch_words,
+    collection_due,
+    counts_as,
+    find_twins,
+    job_words,
+    pipeline_facts,
+    pipeline_of,
+    pool_facts,
+    results_kept_until,
+)
+from .jobs import Job, jobs_in
+from .records import NO_RECORDS, Records, collection_name
 from .report import (
     MAX_ACKNOWLEDGEMENTS,
     AccountReport,
@@ -31,7 +45,6 @@ from .report import (
 from .survey import View
 
 BATCH_RULES = ("unreadable_batch", "batch_vanished")
-_CANCELLED = (State.CANCELLING, State.CANCELLED)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +59,7 @@ class Standards:
     bookmarks: Mapping[str, float] = field(default_factory=dict)
     # Subjects and rules that a run with other thresholds has already reported.
     notified: Collection[tuple[Subject, str]] = ()
+    records: Records = NO_RECORDS
 
 
 class Assessment:
@@ -59,7 +73,7 @@ class Assessment:
     ) -> None:
         self._views, self._standards, self._unmoved_since, self._now = views, standards, unmoved_since, now
         self._clocks = {view.account.name: now + view.skew for view in views}
-        self._counts_move = {view.account.name: view.account.provider.counts_move for view in views}
+        self._accounts = {view.account.name: view.account for view in views}
         self._lookback = standards.thresholds.lookback_hours * HOUR
         # By rule. The rules of a group are about one problem.
         self.groups = {rule.id: rule.group or rule.id for rule in standards.rules.file.rules}
@@ -78,6 +92,15 @@ class Assessment:
         self.failing: dict[str, set[str]] = defaultdict(set)
         self.blamed: dict[Finding, set[str]] = {}
         self._in_view: dict[str, list[Batch]] = {}
+        # Beyond the lookback, and judged only by the rules on collection, since they were due more recently.
+        self._awaited: dict[Subject, Batch] = {}
+        self._collection_rules = {
+            rule.id
+            for rule in standards.rules.file.rules
+            if any(UNCOLLECTED in check.facts_read("batch") for check in rule.when)
+        }
+        self._jobs: dict[Subject, Job] = {}  # Those that were judged.
+        self._job_of: dict[tuple[str, str], Job] = {}  # By a batch's account and id.
         self._pooled: list[Batch] = []
         # By account, on its provider's clock: a batch that ended before this is out of view.
         self.since: dict[str, float] = {}
@@ -98,9 +121,14 @@ class Assessment:
         return subject.name in self._standards.acknowledged
 
     def is_in_view_and_wanted(self, subject: Subject) -> bool:
-        """Whether the batch is in view, and nobody has cancelled it."""
+        """Whether the batch or job is in view, and nobody has cancelled it."""
+        if job := self._jobs.get(subject):
+            return not job.cancelled
         batch = self._by_subject.get(subject)
-        return batch is not None and batch.state not in _CANCELLED
+        return batch is not None and not batch.was_cancelled
+
+    def lacks_records_for(self, subject: Subject, rule: str) -> bool:
+        return bool(self._standards.records.problem) and (subject.scope == "job" or rule in self._collection_rules)
 
     def thresholds_of(self, pipeline: str | None, *, default_inputs: bool = False) -> Thresholds:
         own, general = self._standards.pipelines.get(pipeline or ""), self._standards.thresholds
@@ -108,16 +136,24 @@ class Assessment:
         return own.thresholds(general) if own else general
 
     def fired_under(self, subject: Subject, others: Iterable[Thresholds]) -> set[str] | None:
-        """The rules that fire for a batch by this run's thresholds or by the others. None if it was not judged."""
-        account, batch = subject.account or "", self._by_subject.get(subject)
+        """The rules that fire for a batch or job by this run's thresholds or the others. None if it was not judged."""
+        account, job = subject.account or "", self._jobs.get(subject)
+        batch = job.newest if job else self._by_subject.get(subject)
         if batch is None or self._is_ignored(pipeline := pipeline_of(batch, account, self._standards.pipelines)):
             return None
         facts = self._facts(account, pipeline, batch) | {"twins": self._twin_counts.get((account, batch.id), 0)}
         inputs = (self._inputs[pipeline], *map(asdict, others))
-        return {rule.id for each in inputs for rule in self._standards.rules.fired("batch", facts, each)}
+        fired = partial(self._standards.rules.fired, "job" if job else "batch", job.facts if job else facts)
+        return {rule.id for each in inputs for rule in fired(each)}
 
     def outcome(self, subject: Subject, batch: Batch) -> str:
-        return advice.outcome(safe_to_show(batch), self._clocks[subject.account or ""])
+        account = subject.account or ""
+        sentences = [advice.outcome(safe_to_show(batch), self._clocks[account])]
+        if batch.ended and batch.unanswered != 0 and self._is_in_job(account, batch):
+            sentences.append("Its job is judged as a whole.")
+        if self._due(account, pipeline_of(batch, account, self._standards.pipelines), batch):
+            sentences += ["Its results have been collected."] * self._is_collected(account, batch)
+        return " ".join(sentences)
 
     def reworded(self, finding: Finding, batch: Batch) -> Finding:
         """With the batch's errors as they are given here, which must have been screened."""
@@ -126,7 +162,8 @@ class Assessment:
 
     @cached_property
     def _by_subject(self) -> dict[Subject, Batch]:
-        return {Subject("batch", name, each.id): each for name, batches in self._in_view.items() for each in batches}
+        in_view = ((name, batch) for name, batches in self._in_view.items() for batch in batches)
+        return {Subject("batch", name, batch.id): batch for name, batch in in_view} | self._awaited
 
     def report(self) -> Report:
         accounts = [
@@ -163,7 +200,7 @@ class Assessment:
 
     def _judge_account(self, view: View) -> None:
         name, standards = view.account.name, self._standards
-        for finding in blind_spots(view):
+        for finding in blind_spots(view, standards.records):
             if finding.batch_id and finding.batch_id in standards.acknowledged:
                 self._muted.add(finding.batch_id)
             else:
@@ -172,6 +209,7 @@ class Assessment:
         lookback_start = self._clocks[name] - self._lookback
         since = self.since[name] = min(lookback_start, standards.bookmarks.get(name, lookback_start))
         self._find_twins(view)
+        self._judge_jobs(view)
         self._in_view[name] = [batch for batch in view.batches if not batch.ended or batch.latest_end >= since]
         pools: dict[str | None, list[Batch]] = defaultdict(list)
         reported: dict[str | None, list[HealthRule]] = defaultdict(list)
@@ -185,11 +223,77 @@ class Assessment:
             else:
                 fired = self._judge_batch(name, pipeline, batch)
                 if batch.state is State.COMPLETED and batch.created_at >= lookback_start:
-                    pools[pipeline].append(batch)
-                    reported[pipeline] += fired
+                    self._pooled.append(batch)
+                    if not self._is_in_job(name, batch):
+                        pools[pipeline].append(batch)
+                        reported[pipeline] += fired
         for pipeline, batches in pools.items():
-            self._pooled += batches
             self._judge_pool(view, pipeline, batches, reported[pipeline])
+        if any(each.collect_within_hours for each in standards.pipelines.values()):
+            self._judge_awaited(name, (batch for batch in view.batches if batch.ended and batch.latest_end < since))
+
+    def _judge_awaited(self, account: str, batches: Iterable[Batch]) -> None:
+        for batch in batches:
+            pipeline = pipeline_of(batch, account, self._standards.pipelines)
+            if (due := self._due(account, pipeline, batch)) is None or due < self.since[account]:
+                continue
+            if batch.id in self._standards.acknowledged:
+                self._muted.add(batch.id)
+            else:
+                self._awaited[Subject("batch", account, batch.id)] = batch
+                self._judge_batch(account, pipeline, batch)
+
+    def _due(self, account: str, pipeline: str | None, batch: Batch) -> float | None:
+        if not (pipeline and (hours := self._standards.pipelines[pipeline].collect_within_hours)):
+            return None
+        return collection_due(batch, hours, self._accounts[account].provider.keeps_results_days, self._clocks[account])
+
+    def _is_collected(self, account: str, batch: Batch) -> bool:
+        job = self._job_of.get((account, batch.id))
+        named = collection_name(self._accounts[account], batch.id) in self._standards.records.collected
+        return named or bool(job and job.has_collected(batch))
+
+    def _is_in_job(self, account: str, batch: Batch) -> bool:
+        job = self._job_of.get((account, batch.id))
+        return job is not None and job.answers_for(batch)
+
+    def _judge_jobs(self, view: View) -> None:
+        account, standards = view.account.name, self._standards
+        for job in jobs_in(view, standards.records.jobs, standards.acknowledged, self._now):
+            self._job_of |= {(account, part.batch.id): job for part in job.parts}
+            pipeline = pipeline_of(job.newest, account, standards.pipelines)
+            # A partial view may lack the very batch that redid another.
+            if view.problem or self._is_ignored(pipeline) or not job.is_in_view(self.since[account]):
+                continue
+            if job.name in standards.acknowledged:
+                self._muted.add(job.name)
+            else:
+                self._judge_job(account, pipeline, job)
+
+    def _judge_job(self, account: str, pipeline: str | None, job: Job) -> None:
+        subject, facts = Subject("job", account, job.name), job.facts
+        if self._standards.records.problem:  # Its manifest may show that it waits, or has stopped on purpose.
+            facts = facts | {"unfinished": None}
+        self._jobs[subject] = job
+        fired = list(self._standards.rules.fired("job", facts, self._inputs[pipeline]))
+        if not fired and not job.cancelled:
+            state = "It is under way" if facts["unfinished"] else "It has nothing left to send"
+            self.clear[subject] = fill(state + ". {lost:count} of {total:count} requests are lost.", facts)
+        for rule in fired:
+            about_losses = any(check.facts_read("job") & {"lost", "lost_pct", "dead_batches"} for check in rule.when)
+            losing = [part for part in job.losing if part.died] or job.losing
+            batch = losing[0].batch if losing else job.newest
+            words = facts | job_words(job, safe_to_show(batch), self._clocks[account])
+            finding = replace(
+                self._finding(rule, words, account, pipeline, batch=job.newest),
+                batch_id=None,
+                job_id=job.name,
+                command=advice.command(account, batch) if losing and about_losses else None,
+                open=not about_losses,
+            )
+            self.findings.append(finding)
+            if rule.diagnose and losing and not batch.errors:
+                self.to_diagnose[finding] = batch, rule
 
     def _is_ignored(self, pipeline: str | None) -> bool:
         return pipeline is not None and self._standards.pipelines[pipeline].ignore
@@ -210,19 +314,24 @@ class Assessment:
         key, now = (account, batch.id), self._clocks[account]
         facts = batch_facts(batch, account, pipeline, self._unmoved_since.get(key), now, len(self._twins.get(key, ())))
         # Some providers call a batch running while it waits in their queue.
-        if self._counts_move[account] and batch.state is State.RUNNING and batch.succeeded == 0 and not batch.failed:
+        counts_move = self._accounts[account].provider.counts_move
+        if counts_move and batch.state is State.RUNNING and batch.succeeded == 0 and not batch.failed:
             facts["queued"] = True
+        facts["in_job"] = self._is_in_job(account, batch)
+        if (due := self._due(account, pipeline, batch)) and due <= now and not self._is_collected(account, batch):
+            facts[UNCOLLECTED] = None if self._standards.records.problem else True
         return facts
 
     def _judge_batch(self, account: str, pipeline: str | None, batch: Batch) -> list[HealthRule]:
         facts, subject = self._facts(account, pipeline, batch), Subject("batch", account, batch.id)
         fired = list(self._standards.rules.fired("batch", facts, self._inputs[pipeline]))
         # Cancelling a batch is not a recovery.
-        if not fired and batch.state not in _CANCELLED:
+        if not fired and not batch.was_cancelled:
             self.clear[subject] = batch
         for rule in fired:
             beyond_lookback = batch.ended and batch.latest_end < self._clocks[account] - self._lookback
-            if not (beyond_lookback and (subject, rule.id) in self._standards.notified):
+            is_old = subject in self._awaited or (beyond_lookback and (subject, rule.id) in self._standards.notified)
+            if rule.id in self._collection_rules or not is_old:
                 shown = safe_to_show(batch)
                 self.findings.append(finding := self._batch_finding(rule, account, pipeline, shown))
                 if rule.diagnose or shown.errors != batch.errors:
@@ -231,8 +340,10 @@ class Assessment:
 
     def _batch_finding(self, rule: HealthRule, account: str, pipeline: str | None, batch: Batch) -> Finding:
         twins = self._twins.get((account, batch.id), ())
-        words = self._facts(account, pipeline, batch) | batch_words(batch, self._clocks[account], twins)
-        return self._finding(rule, words, account, pipeline, batch=batch, command=advice.command(account, batch))
+        kept_until = results_kept_until(batch, self._accounts[account].provider.keeps_results_days)
+        words = self._facts(account, pipeline, batch) | batch_words(batch, self._clocks[account], twins, kept_until)
+        finding = self._finding(rule, words, account, pipeline, batch=batch, command=advice.command(account, batch))
+        return replace(finding, open=True) if rule.id in self._collection_rules else finding
 
     def _judge_pool(self, view: View, pipeline: str | None, batches: list[Batch], reported: list[HealthRule]) -> None:
         facts, account = pool_facts(batches), view.account.name
@@ -262,7 +373,7 @@ class Assessment:
             if pipeline.expected_every_hours is None:
                 continue
             subject = Subject("pipeline", pipeline.match.account, name)
-            newest, now = max(self._batches_of(pipeline), key=lambda x: x[0].created_at - x[1], default=(None, 0))
+            newest, now = max(self._batches_of(name), key=lambda x: x[0].created_at - x[1], default=(None, 0))
             facts = pipeline_facts(name, pipeline.expected_every_hours, newest, now)
             fired = list(self._standards.rules.fired("pipeline", facts, self._inputs[name]))
             if not fired:
@@ -270,7 +381,7 @@ class Assessment:
             elif not self.is_hidden(subject):
                 self.findings += (self._finding(rule, facts, subject.account, name) for rule in fired)
 
-    def _batches_of(self, pipeline: Pipeline) -> Iterator[tuple[Batch, float]]:
+    def _batches_of(self, pipeline: str) -> Iterator[tuple[Batch, float]]:
         """Each with the time on its provider's clock."""
         for view in self._views:
             yield from (
@@ -311,7 +422,7 @@ def safe_to_show(batch: Batch) -> Batch:
     return batch.with_error_messages(lambda messages: screened(messages, None))
 
 
-def blind_spots(view: View) -> Iterator[Finding]:
+def blind_spots(view: View, records: Records) -> Iterator[Finding]:
     name = view.account.name
 
     def finding(scope: Scope, rule: str, message: str, next_step: str, batch_id: str | None = None) -> Finding:
@@ -340,6 +451,9 @@ def blind_spots(view: View) -> Iterator[Finding]:
             f"Its recent batches were judged, but an older one may be unfinished. {view.unswept}.",
             "Let the sentinel run again. In Kestra, or with --state or --notify, it continues where it stopped.",
         )
+    if records.problem:
+        unjudged = f"Abandoned jobs and uncollected results could not be detected. {records.problem}."
+        yield finding("listing", "records_unread", unjudged, "Fix that, and let the sentinel run again.")
     check_it = "Check it in the provider's console."
     for item in view.odd_items:
         if item.batch_id:

@@ -1,4 +1,4 @@
-"""What health rules read: the facts of a batch, its twins, its pool and its pipeline."""
+"""What health rules read: the facts of a batch, its twins, its job, its pool and its pipeline."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -10,16 +10,21 @@ from msgspec.structs import replace
 
 from .. import advice
 from ..documents import Members
-from ..model.batch import BLANK_BATCH, Batch, State, canonical_endpoint
+from ..model.batch import BLANK_BATCH, Batch, canonical_endpoint
+from ..model.marks import PIPELINE_METADATA
 from ..results.requests import digest_on
 from ..rules.health import HealthRules
 from ..settings.pipelines import Match, Pipeline, Thresholds
-from ..times import HOUR, span
+from ..text import counted
+from ..times import DAY, HOUR, span
+from .jobs import BLANK_JOB, Job
+from .records import COLLECTION_KEPT_FOR
 
 _NAMED_IN_A_POOL = 3
 _NAMED_TWINS = 10
 _NO_MATCH = Match()
-_RAN = (State.RUNNING, State.FINALIZING, State.COMPLETED)
+# A rule that reads this is about results that were not collected.
+UNCOLLECTED = "uncollected"
 
 
 def batch_facts(
@@ -36,8 +41,9 @@ def batch_facts(
         pipeline=pipeline,
         twins=twins,
         counts_known=batch.unanswered is not None and batch.uncounted is None,
-        # Requests that a cancellation stopped may be among the failed, unless the provider counts them apart.
-        failures_are_real=batch.state in _RAN or (batch.state is State.CANCELLED and batch.cancelled is not None),
+        failures_are_real=batch.failures_are_real,
+        in_job=False,
+        uncollected=False,
         has_deadline=batch.deadline is not None,
         lost_pct=_share(batch.lost, batch.total),
         seconds_old=max(now - batch.created_at, 0),
@@ -50,15 +56,55 @@ def batch_facts(
     return facts
 
 
-def batch_words(batch: Batch, now: float, twins: Sequence[Batch] = ()) -> dict[str, str]:
+def batch_words(
+    batch: Batch, now: float, twins: Sequence[Batch] = (), kept_until: float | None = None
+) -> dict[str, str]:
     """For messages only, so they are made only when a rule fires."""
     return {
+        "retention": _retention(kept_until, now),
         "outcome": advice.outcome(batch, now),
         "progress": advice.progress(batch),
         "time_left": advice.time_left(batch, now),
         "first_error": str(batch.errors[0]) if batch.errors else "no cause is given",
         "next_step": advice.next_step(batch),
         "twin_ids": some_of([twin.id for twin in twins], _NAMED_TWINS),
+    }
+
+
+def _retention(kept_until: float | None, now: float) -> str:
+    if kept_until is None:
+        return ""
+    if kept_until <= now:
+        return "The provider may have deleted them already."
+    return f"The provider may delete them in {span(kept_until - now)}."
+
+
+def results_kept_until(batch: Batch, days: int | None) -> float | None:
+    """`days` are the provider's. Without an end time, they count from the earliest end."""
+    return batch.results_until or (days and (batch.ended_at or batch.created_at) + days * DAY)
+
+
+def collection_due(batch: Batch, within_hours: float, days: int | None, now: float) -> float | None:
+    """No later than halfway to the deletion of its results. None if it has none, or a record would have expired."""
+    has_answers = batch.succeeded or (batch.succeeded is None and batch.result_files)
+    if not (batch.ended and has_answers) or (end := batch.ended_at or batch.created_at) < now - COLLECTION_KEPT_FOR:
+        return None
+    return min(batch.latest_end + within_hours * HOUR, (end + (results_kept_until(batch, days) or inf)) / 2)
+
+
+def job_words(job: Job, worst: Batch, now: float) -> dict[str, str]:
+    """`worst` is the batch with the most losses, with errors that are safe to show."""
+    facts, named = job.facts, [f"{part.batch.id} ({part.lost:,} of {part.requests:,})" for part in job.losing]
+    earlier = facts["lost"] - sum(part.lost for part in job.losing)
+    left = [
+        facts["unsent"] and f"at least {counted(facts['unsent'], 'request')} not sent",
+        facts["uncollected"] and f"{counted(facts['uncollected'], 'batch', 'batches')} not collected",
+    ]
+    return {
+        "worst_batches": some_of([*named, *[f"{earlier:,} in earlier rounds"] * (earlier > 0)], _NAMED_IN_A_POOL),
+        "worst_outcome": f"{worst.id}: {advice.outcome(worst, now)}",
+        "work_left": " and ".join(filter(None, left)) or "no verdict",
+        "doubt": "" if job.record else "Its manifest is not here, so it is unknown whether it stopped on purpose.",
     }
 
 
@@ -94,10 +140,11 @@ def health_rules(document: Members) -> HealthRules:
         document,
         {
             "batch": list(batch_facts(BLANK_BATCH, "", None, None, 0)),
+            "job": list(BLANK_JOB.facts),
             "pool": list(pool_facts([])),
             "pipeline": list(pipeline_facts("", 0, None, 0)),
         },
-        {"batch": list(batch_words(BLANK_BATCH, 0))},
+        {"batch": list(batch_words(BLANK_BATCH, 0)), "job": list(job_words(BLANK_JOB, BLANK_BATCH, 0))},
         Thresholds.__struct_fields__,
     )
 
@@ -107,13 +154,17 @@ def _share(part: int | None, whole: int | None) -> float | None:
 
 
 def pipeline_of(batch: Batch, account: str, pipelines: Mapping[str, Pipeline]) -> str | None:
-    """The first in the settings that matches."""
+    """The one without a `match` that its label names, or else the first in the settings that matches."""
+    if (label := batch.metadata.get(PIPELINE_METADATA, "")) in pipelines and pipelines[label].match == _NO_MATCH:
+        return label
     return next((name for name, pipeline in pipelines.items() if _matches(pipeline.match, batch, account)), None)
 
 
-def counts_as(expected: Pipeline, batch: Batch, account: str, pipelines: Mapping[str, Pipeline]) -> bool:
+def counts_as(name: str, batch: Batch, account: str, pipelines: Mapping[str, Pipeline]) -> bool:
     """Whether the batch shows that an expected job has submitted. An ignored batch does not count."""
-    own = pipeline_of(batch, account, pipelines)
+    own, expected = pipeline_of(batch, account, pipelines), pipelines[name]
+    if expected.match == _NO_MATCH:
+        return own == name
     sizeless = not batch.total and not batch.ended
     match = replace(expected.match, min_requests=None, max_requests=None) if sizeless else expected.match
     return not (own and pipelines[own].ignore) and _matches(match, batch, account)
@@ -159,7 +210,7 @@ def find_twins(batches: Iterable[Batch], end_unknown: Collection[str]) -> Iterat
 
 def _may_be_billed(batch: Batch) -> bool:
     """Whoever cancels a batch knows about it. With only a date of creation, an ended batch shows no overlap."""
-    if batch.state in (State.CANCELLING, State.CANCELLED):
+    if batch.was_cancelled:
         return False
     return not batch.ended or not (batch.never_ran or batch.succeeded == 0 or batch.created_on)
 

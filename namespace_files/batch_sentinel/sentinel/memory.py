@@ -155,7 +155,7 @@ class Memory(msgspec.Struct, frozen=True):
 
     @property
     def batch_ids(self) -> set[str]:
-        return {alert.name for alert in self.alerts if alert.scope == "batch" and alert.name}.union(
+        return {name for alert in self.alerts if (name := alert.subject.id)}.union(
             *self.open.values(), *self.endings.values(), *(mark.failing for mark in self.bookmarks.values())
         )
 

@@ -166,9 +166,11 @@ class Comparison:
     def _fate(self, alert: Alert) -> _Fate:
         assessment, subject = self._assessment, alert.subject
         settled = _Fate.RECOVERED if subject in assessment.clear else _Fate.DROPPED
-        if subject.scope == "batch":
+        if subject.id:
             if assessment.is_acknowledged(subject):
                 return _Fate.DROPPED
+            if assessment.lacks_records_for(alert.subject, alert.rule):
+                return _Fate.KEPT
             fired = assessment.fired_under(subject, [each.criteria.thresholds for each in alert.sightings])
             if fired is None or alert.rule in fired or alert.rule not in assessment.groups:
                 return _Fate.KEPT
@@ -255,7 +257,7 @@ def _recovered(recovery: Recovery) -> Item:
 
 
 def _named(subject: Subject, whose: str) -> str:
-    return f"{subject.name} ({whose})" if subject.scope == "batch" else whose
+    return f"{subject.id} ({whose})" if subject.id else whose
 
 
 def _dedup_key(news: News, findings: list[Finding]) -> str:
@@ -268,6 +270,5 @@ def _dedup_key(news: News, findings: list[Finding]) -> str:
 
 
 def cause_of(alert: Alert | Finding) -> str:
-    """Its dedup key. All the findings on a batch are one cause."""
-    batch_id = alert.subject.name if alert.scope == "batch" else None
-    return advice.dedup_key(alert.account, batch_id or "/".join(filter(None, (alert.pipeline, alert.rule))))
+    """Its dedup key. All the findings on a batch or a job are one cause."""
+    return advice.dedup_key(alert.account, alert.subject.id or "/".join(filter(None, (alert.pipeline, alert.rule))))

@@ -8,7 +8,7 @@ import msgspec
 
 from ..text import counted, percent
 
-Scope = Literal["account", "listing", "batch", "pool", "pipeline"]
+Scope = Literal["account", "listing", "batch", "job", "pool", "pipeline"]
 # A report is also a Kestra output, which must stay small.
 MAX_ACKNOWLEDGEMENTS = 50
 
@@ -36,15 +36,21 @@ def worst(statuses: Iterable[Status]) -> Status:
 
 
 class Subject(NamedTuple):
-    """What a finding is about. `name` is a batch's id, or the pipeline of a pool."""
+    """What a finding is about. `name` is a batch's or a job's id, or the pipeline of a pool."""
 
     scope: Scope
     account: str | None
     name: str | None = None
 
+    @property
+    def id(self) -> str | None:
+        """By which it can be acknowledged."""
+        return self.name if self.scope in ("batch", "job") else None
+
 
 class Finding(msgspec.Struct, frozen=True, kw_only=True):
     batch_id: str | None = None
+    job_id: str | None = None  # Only for a finding about a job as a whole.
     rule: str
     severity: Status
     message: str
@@ -63,7 +69,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def subject(self) -> Subject:
-        return Subject(self.scope, self.account, self.batch_id or self.pipeline)
+        return Subject(self.scope, self.account, self.batch_id or self.job_id or self.pipeline)
 
 
 class AccountReport(msgspec.Struct, frozen=True):

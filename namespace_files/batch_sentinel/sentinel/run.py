@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from ..clock import Clock
 from ..errors import UsageError
 from ..model.batch import State
+from ..model.marks import job_name, mark_in
 from ..notify import hooks, slack
 from ..notify.message import MAX_ITEMS, Message
 from ..providers.account import Account
@@ -37,6 +38,7 @@ from .memory import (
 )
 from .news import Comparison, News, Recovery, after_delivery, after_relaying, announcement
 from .outbox import Update
+from .records import NO_RECORDS, Records
 from .report import Finding, Report
 from .survey import View, diagnose, in_parallel, survey
 from .tally import Tally, take_tally
@@ -48,6 +50,13 @@ _DIAGNOSIS_SECONDS = MINUTE
 def check_thresholds(thresholds: Thresholds) -> None:
     if problems := list(thresholds.problems()):
         raise UsageError("\n".join(problems))
+
+
+def _with_their_batches(acknowledged: dict[str, Acknowledgement], views: list[View]) -> dict[str, Acknowledgement]:
+    """To acknowledge a job is to acknowledge each of its batches."""
+    marked = ((batch.id, mark_in(batch.metadata)) for view in views for batch in view.batches if acknowledged)
+    jobs = {batch_id: job_name(mark.job) for batch_id, mark in marked if mark}
+    return {batch_id: acknowledged[job] for batch_id, job in jobs.items() if job in acknowledged} | acknowledged
 
 
 @dataclass(frozen=True)
@@ -102,6 +111,7 @@ class Sentinel:
     config: Path | None = None  # The settings file, if the caller named one.
     # Batches whose file was verified later, under any key. Only those that ended badly count as acknowledged.
     redone: Mapping[str, Acknowledgement] = field(default_factory=dict)
+    records: Records = NO_RECORDS
 
     def run(
         self, thresholds: Thresholds, account: str | None, memory: Memory, acknowledgements: Acknowledgements
@@ -125,11 +135,13 @@ class Sentinel:
             start = started + view.skew - lookback
             return max(min(start, bookmark_for(memory, view, criteria, started).at), start - LONGEST_CATCH_UP)
 
+        expected = max((each.expected_every_hours or 0 for each in pipelines.values()), default=0) * HOUR
+        awaited = max((each.collect_within_hours or 0 for each in pipelines.values()), default=0) * HOUR
         views = survey(
             accounts,
             self.clock,
             since=since,
-            expected=max((each.expected_every_hours or 0 for each in pipelines.values()), default=0) * HOUR,
+            expected=max(expected, awaited and awaited + lookback),
             follow=memory.open,
             endings=memory.endings,
             sweeps=memory.sweeps,
@@ -137,6 +149,7 @@ class Sentinel:
         starts = {view.account.name: since(view) for view in views}
         for view in views:  # A batch that is followed for a run with a longer lookback may be out of this view.
             name = view.account.name
+            view.batches = [self.records.added_to(name, batch) for batch in view.batches]
             view.vanished = [each for each in view.vanished if memory.open[name][each].seen_at >= starts[name]]
         # Judged as of the start: a batch read then must not be found overdue by a clock read minutes later.
         seen = with_endings(with_bookmarks(memory, views, criteria, started), views, lookback)
@@ -147,15 +160,16 @@ class Sentinel:
             for batch in view.batches
             if batch.id in self.redone and batch.ended and (batch.state is not State.COMPLETED or batch.lost)
         }
-        told = [memory, *(memory.tracks.get(each.name, EMPTY) for each in settings.destinations())]
+        memories = [memory, *(memory.tracks.get(each.name, EMPTY) for each in settings.destinations())]
         standards = Standards(
             rules=rules,
             thresholds=thresholds,
             pipelines=pipelines,
-            acknowledged={**repaired, **acknowledgements.in_force(started)},
+            acknowledged={**repaired, **_with_their_batches(acknowledgements.in_force(started), views)},
+            records=self.records,
             bookmarks=starts,
             notified=set.intersection(
-                *({(alert.subject, alert.rule) for alert in each.alerts if not alert.owed} for each in told)
+                *({(alert.subject, alert.rule) for alert in each.alerts if not alert.owed} for each in memories)
             ),
         )
         assessment = Assessment(views, standards, seen.unmoved_since, started)

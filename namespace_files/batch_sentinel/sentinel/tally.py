@@ -169,7 +169,7 @@ def _count_findings(memory: Memory, assessment: Assessment, now: float) -> tuple
 
 def _keys_of(finding: Finding, assessment: Assessment) -> list[str]:
     """A pool differs with the lookback. Its finding is the same one for as long as it has a failing batch in common."""
-    batch_ids = [finding.batch_id] if finding.batch_id else sorted(assessment.blamed.get(finding, ()))
+    batch_ids = [finding.subject.id] if finding.subject.id else sorted(assessment.blamed.get(finding, ()))
     return [fingerprint(finding.rule, batch_id) for batch_id in batch_ids]
 
 

@@ -61,7 +61,7 @@ def follow(
 
 def _is_over(alert: Alert, assessment: Assessment) -> bool:
     """For an alert that is gone. A batch that was cancelled or has left the view has not recovered."""
-    return alert.scope != "batch" or assessment.is_in_view_and_wanted(alert.subject)
+    return not alert.subject.id or assessment.is_in_view_and_wanted(alert.subject)
 
 
 def with_tracks(memory: Memory, tracks: Iterable[Track], now: float) -> Memory:
@@ -111,5 +111,5 @@ def _page(cause: str, findings: list[Finding], link: str | None, at: float) -> P
     worst, items = findings[0], list(map(finding_item, findings))
     title = f"{items[0].heading} {worst.message}"
     message = Message(severity=worst.severity, title=title, items=items, dedup_key=cause, link=link)
-    until = [incidents.cleared(cause), *([incidents.acknowledged(worst.batch_id)] if worst.batch_id else [])]
+    until = [incidents.cleared(cause), *([incidents.acknowledged(worst.subject.id)] if worst.subject.id else [])]
     return Page(message.trimmed(), [Hold(at, until)], worst.pipeline, recurs=True)

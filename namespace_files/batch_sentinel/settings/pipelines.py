@@ -14,7 +14,6 @@ from .destinations import PagerDuty
 from .sections import MAX_HOURS, Hours, SecretName, Section
 
 MAX_RETRIES = 20
-_FOR_CALLS = ("max_unusable_pct", "accept", "retries")
 
 
 class Thresholds(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -65,6 +64,7 @@ class Pipeline(Section, frozen=True):
     stall_hours: float | None = None
     max_severity: Literal["WARNING", "CRITICAL"] = "CRITICAL"
     expected_every_hours: Hours | None = None
+    collect_within_hours: Annotated[float, msgspec.Meta(gt=0, le=30 * 24)] | None = None
     allow_twins: bool = False
     slack: SecretName | None = None
     teams: SecretName | None = None
@@ -81,8 +81,6 @@ class Pipeline(Section, frozen=True):
 
 def pipeline_problems(path: documents.KeyPath, pipeline: Pipeline, accounts: Mapping[str, AccountSettings]) -> Problems:
     match = pipeline.match
-    if match == Match() and all(getattr(pipeline, name) is None for name in _FOR_CALLS):
-        yield (*path, "match"), "this would match every batch. Name an account, endpoint, model, size or metadata."
     if match.account is not None and match.account not in accounts:
         unknown = f"there is no account '{one_line(match.account, 60)}'."
         yield (*path, "match", "account"), f"{unknown} {choose_from(match.account, accounts)}"

@@ -17,6 +17,7 @@ from ..times import iso, parse_duration
 from . import ending
 from .job import Job
 from .protocol import Outputs, as_json, counter, log, paragraph
+from .records import read_records
 
 # An output must stay far under the 1 MiB of a Kestra message, and a log should stay readable.
 _FINDINGS_IN_SUMMARY = 50
@@ -37,7 +38,7 @@ def judge(job: Job) -> Outputs:
     if earlier:
         memory = merged([memory or EMPTY, *earlier])
     acknowledgements, lost_acknowledgements = job.stored("acknowledgements", Acknowledgements)
-    sentinel = Sentinel(settings, job.secrets, job.catalog, job.clock)
+    sentinel = Sentinel(settings, job.secrets, job.catalog, job.clock, records=read_records(job))
     run = sentinel.run(thresholds, job.input("account"), memory or EMPTY, acknowledgements or NONE)
     run = run.noting(*(f"{lost}, so old alerts may repeat." for lost in (lost_memory, lost_acknowledgements) if lost))
     run = sentinel.beat(sentinel.notify_pipelines(run, job.link))

@@ -15,6 +15,7 @@ from ..providers.base import Source
 from ..results.collector import Collector
 from ..results.summary import RETRY_FILE
 from ..sentinel.facts import pipeline_of
+from ..sentinel.records import COLLECTED_PREFIX, collection_name
 from ..text import one_line
 from ..times import DAY, MINUTE, duration_seconds
 from ..verification.candidates import REQUESTS_IN_FILE, Candidate, candidates, possible_owners, where_events_arrive
@@ -205,6 +206,8 @@ def _concluded(job: Job, last: JudgedPoll) -> Outputs:
         "contract": f"{verdict.contract.id}@{verdict.contract.hash}",
         "redone": (submitted.replaces or "") if submitted and nothing_left else "",
     }
+    if verdict.batch and (verdict.verified or verdict.results):
+        ending["collected"] = COLLECTED_PREFIX + collection_name(last.candidate.account, verdict.batch.id)
     # As the sentinel has it: an account's failure belongs to no pipeline.
     about_batch = verdict.dedup_key == advice.dedup_key(verdict.account, verdict.batch_id)
     batch = verdict.batch if about_batch else None

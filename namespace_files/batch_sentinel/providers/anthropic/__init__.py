@@ -61,6 +61,7 @@ class Anthropic(Provider):
         "request_counts.processing request_counts.succeeded request_counts.errored request_counts.canceled "
         "request_counts.expired"
     )
+    keeps_results_days = 28  # 29 from its creation, and it can run for one.
     lists_newest_first = True
     key_header = "x-api-key"
     fixed_headers: ClassVar = {"anthropic-version": "2023-06-01"}

@@ -32,6 +32,7 @@ class AzureOpenAI(OpenAI):
     shortest_poll = 60
     readback_members = f"{OpenAI.readback_members} input_blob output_blob error_blob"
     shows = frozenset({"model", "metadata"})
+    keeps_results_days = None
     lists_newest_first = False
     may_omit_counts = True
     key_header = "api-key"

@@ -108,6 +108,7 @@ class Gemini(Provider):
         "metadata.batchStats.failedRequestCount metadata.batchStats.pendingRequestCount"
     )
     shows = frozenset({"model", "metadata"})
+    keeps_results_days = 42
     may_omit_counts = True
     lists_in_brief = True
     returns_input = False

@@ -78,6 +78,7 @@ class Mistral(Provider):
         "started_at completed_at total_requests completed_requests succeeded_requests failed_requests"
     )
     shows = frozenset({"endpoint", "model", "metadata"})
+    keeps_results_days = 1
     lists_newest_first = True
     token_file_variable = "MISTRAL_SA_TOKEN_PATH"
 

@@ -90,7 +90,8 @@ class OpenAI(Provider):
         "created_at in_progress_at expires_at finalizing_at completed_at failed_at expired_at cancelling_at "
         "cancelled_at request_counts.total request_counts.completed request_counts.failed usage metadata"
     )
-    shows = frozenset({"endpoint", "model", "metadata"})
+    shows = frozenset({"endpoint", "model", "metadata", "full_queue"})
+    keeps_results_days: ClassVar[int | None] = 30
     lists_newest_first = True
     scopes: ClassVar[Mapping[str, Scope]] = {
         "project": Scope("OpenAI-Project", "OPENAI_PROJECT_ID"),

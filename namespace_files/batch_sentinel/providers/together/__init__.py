@@ -59,6 +59,7 @@ class Together(Provider):
         "error_file_id created_at job_deadline completed_at"
     )
     shows = frozenset({"endpoint", "model"})
+    keeps_results_days = 7
     may_omit_counts = True
     shortest_poll = 30
     headers_variable = "TOGETHER_CUSTOM_HEADERS"
