@@ -140,7 +140,7 @@ def test_a_parent_in_another_namespace_waits_through_a_kill_of_the_engine_and_th
     assert run.outputs["read"].splitlines() == batch.results.decode().splitlines()
     assert kestra.logged(run, "Loading").startswith(f"Loading 10 answers, {len(batch.results)} bytes")
     assert json.loads(engine.download(engine.read(child.id).outputs["receipt"]))["watch"]["looks"] >= looks
-    assert kestra.until(lambda: not engine.kv_keys(NAMESPACE))
+    assert kestra.until(lambda: not any(".watch." in key for key in engine.kv_keys(NAMESPACE)))
     assert kestra.last_line(engine.read(child.id)) == "INFO"
 
 

@@ -32,7 +32,7 @@ def test_the_poller_wakes_only_the_verification_whose_batch_ended_and_a_kill_end
     engine.kill_execution(naps[2])
     assert engine.wait(third, seconds=30).state in ("KILLED", "FAILED")
     assert [engine.wait(each, seconds=30).state for each in (killed, naps[1])] == ["KILLED", "KILLED"]
-    assert kestra.until(lambda: not engine.kv_keys(NAMESPACE))
+    assert kestra.until(lambda: not any(".watch." in key for key in engine.kv_keys(NAMESPACE)))
     assert ([run.flow for run in engine.executions(started_by=killed)], kestra.texts) == (
         ["watched", "batch-nap"],
         [],

@@ -24,7 +24,8 @@ def test_each_file_is_downloaded_once_and_nothing_is_kept_without_a_folder(world
     verdict = world.verify(account.add(Script(failed=1, age=0)))
     assert (verdict.verdict, verdict.counts["errored"]) == ("FAILED", 1)
     assert len(downloads(account)) == len(set(downloads(account))) == {"openai": 3, "anthropic": 1}[provider]
-    assert [path.name for path in tmp_path.iterdir()] == ["batch-sentinel.yaml"]
+    kept = {path.parent.name for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".yaml"}
+    assert kept == {"history", "collected"}
 
 
 def test_a_failed_verdict_names_the_inputs_that_would_let_it_pass_and_they_do(world, provider):
