@@ -13,7 +13,6 @@ import batch_sentinel
 from batch_sentinel import settings
 from batch_sentinel.sandbox import Script
 from tests.conftest import NO_CLOUD_IDENTITY
-from tests.providers.environments import python_with
 from tests.providers.request_lines import MODELS, file_for
 
 
@@ -90,13 +89,12 @@ def test_botocore(world):
     assert trial.differences() == set()
 
 
-@pytest.mark.slow
-def test_googles_sdks(world):
+def test_googles_sdks(world, sdk_python):
     trial = Trial(world, "vertex")
     account, script = trial.account, Path(__file__).with_name("sdk_vertex.py")
     arguments = [account.base_url, account.issuer.issued[-1], trial.finished.id, json.dumps(trial.created.creation)]
     done = subprocess.run(
-        [python_with("sdks", "sdk-requirements.txt"), script, *arguments, trial.file],
+        [sdk_python, script, *arguments, trial.file],
         env=NO_CLOUD_IDENTITY,
         capture_output=True,
         text=True,

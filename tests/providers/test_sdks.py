@@ -10,17 +10,11 @@ import pytest
 import batch_sentinel
 from batch_sentinel import settings
 from batch_sentinel.sandbox import Script
-from tests.providers.environments import python_with
 from tests.providers.request_lines import MODELS, file_for, model_for
 
 READER = Path(__file__).with_name("sdk_reader.py")
 WRITER = Path(__file__).with_name("sdk_writer.py")
 KEY_HEADERS = ("authorization", "api-key", "x-api-key", "x-goog-api-key")
-
-
-@pytest.fixture(scope="session")
-def sdk_python():
-    return python_with("sdks", "sdk-requirements.txt")
 
 
 def exchanges(calls, ignored):
