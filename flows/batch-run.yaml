@@ -1,18 +1,18 @@
 id: batch-run
 namespace: company.team
 description: |
-  Takes a request file to verified results: submits it once, waits, and checks every answer. If asked, it sends the
-  requests that got none a second time, and gives one usable file and one verdict on the original requests.
+  Takes a request file of any size to verified results. It splits the file, submits as many batches as the provider's
+  queue takes, checks every answer, and retries if asked. It gives one usable file and one verdict, and holds no worker
+  while it waits.
 
-  It ends SUCCESS only on VERIFIED. Whatever stopped it, start a new execution with the same file and key: that adopts
-  the batches which were paid for already. Without a key, finished work of over 12 hours ago is refused, and the
-  message gives the key that goes on with it.
+  It ends SUCCESS only on VERIFIED, WARNING if a person chose to go on anyway, and otherwise FAILED. Whatever stopped it,
+  start a new execution with the same file and key: that adopts the batches which were paid for already.
 
 inputs:
   - id: requests
     type: FILE
     displayName: Request file
-    description: JSONL for OpenAI or Anthropic, one request on each line.
+    description: JSONL in the provider's own shape, one request on each line. It may be gzipped.
   - id: key
     type: STRING
     required: false
@@ -23,21 +23,55 @@ inputs:
     required: false
     displayName: Account
     description: An account's name in batch-sentinel.yaml. Left empty, the only one that fits the lines is taken.
+  - id: model
+    type: STRING
+    required: false
+    displayName: Model
+    description: Only for a provider whose request lines do not name it.
+  - id: pipeline
+    type: STRING
+    required: false
+    displayName: Pipeline
+    description: A pipeline's name in batch-sentinel.yaml. It supplies the fields that are left empty, and labels the batches.
+  - id: metadata
+    type: JSON
+    required: false
+    displayName: Metadata
+    description: 'Labels for each batch, such as `{"team": "support"}`.'
   - id: retry_once
     type: BOOL
     defaults: false
     displayName: Retry once
     description: >-
-      After FAILED, submit the requests that are worth sending again as a second batch. It is billed, and includes
-      replies that were blank or had nothing of the schema, unless they are accepted. A second batch that exists
-      is merged even when this is off.
+      If the job would fail, send the requests that are worth sending again in a second round. It is billed, and
+      includes replies that were blank or had nothing of the schema, unless they are accepted.
+  - id: retries
+    type: INT
+    required: false
+    displayName: Retry rounds
+    description: For more than one. A round that exists is merged whatever this says.
+  - id: raise_max_tokens
+    type: INT
+    required: false
+    displayName: Higher token limit
+    description: Redo truncated answers with this limit, in a retry round. They are billed again.
+  - id: trial
+    type: INT
+    required: false
+    displayName: Trial
+    description: Send this many requests first, and the rest only if they pass.
+  - id: max_batch_requests
+    type: INT
+    required: false
+    displayName: Most requests in a batch
+    description: Left empty, it is the provider's limit.
   - id: max_unusable_pct
     type: FLOAT
-    defaults: 0
+    required: false
     min: 0
     max: 100
     displayName: Tolerance (% of requests)
-    description: The share of the original requests that may lack a usable answer.
+    description: The share of the original requests that may lack a usable answer. Left empty, it is the pipeline's, or 0.
   - id: accept
     type: MULTISELECT
     required: false
@@ -49,242 +83,263 @@ inputs:
     required: false
     displayName: Timeout
     description: For each batch, from its submission, such as 2h. Left empty, it covers the provider's window.
+  - id: ask_person
+    type: BOOL
+    defaults: false
+    displayName: Ask a person if not verified
+    description: Page, then pause for up to a day, so that a person can stop or go on anyway. No answer means stop.
   - id: again
     type: BOOL
     defaults: false
     displayName: Submit again
-    description: Create a new batch although the key has one, or may have. It is billed.
+    description: Send a batch that is stuck or failed as a whole, or else pay for a finished job once more.
   - id: adopt
     type: STRING
     required: false
     displayName: Batch to adopt
-    description: Take the batch with this id as the key's, and create none.
+    description: Take the batch with this id for the submission whose outcome is unknown.
   - id: round
     type: SELECT
     values: [first, retry]
     defaults: first
     displayName: Round
-    description: The submission that `again` or `adopt` is about. `again` for the retry implies `retry_once`.
+    description: With `retry`, `again` and `adopt` are only about a retry, and `again` allows one more round.
 
 variables:
   code: batch-sentinel/unexported
   dependencies: [httpx==0.29.0, jq==1.13.0, jsonschema-rs==0.68.0, msgspec==0.23.0, PyYAML==6.0.5, tenacity==9.2.1]
-  secrets: "{{ (outputs.weigh.vars.lacks_answers ?? false) ? 'keys' : 'none' }}"
-  account: "{{ outputs.submit.outputs.account ?? '' }}"
-  stored: {record: "{{ outputs.weigh.vars.record_key ?? '' }}"}
+  secrets: keys
+  account: "{{ outputs.survey.vars.account ?? inputs.account ?? '' }}"
+  stored:
+    manifest: "{{ outputs.survey.vars.manifest_key ?? '' }}"
+    state: "batch-sentinel.run.{{ execution.id }}"
   job: >-
-    {{ {'plan': outputs.plan.vars ?? {},
-    'rounds': [{'submit': outputs.submit.outputs ?? outputs.check.vars.refusal ?? {}, 'verify': outputs.verify.outputs ?? {} },
-    {'submit': outputs.submit_retry.outputs ?? {}, 'verify': outputs.verify_retry.outputs ?? {} }]} | toJson }}
+    {{ {'survey': outputs.survey.vars.survey ?? '', 'run': labels.system.correlationId ?? execution.id,
+    'surveyed': (outputs.survey.outputFiles ?? {}) | merge({'requests.jsonl': inputs.requests}), "has_poller": false} | toJson }}
+  going_on: "{{ (outputs.ask.onResume.decision ?? '') == 'Go on anyway' and (outputs.ask.onResume.reason ?? '') | trim != '' }}"
   brief: >-
-    {{ outputs.page_broken_flow.outputs.message ?? outputs.conclude.vars.brief ?? 'The execution was stopped. Execute the flow again with the same inputs to go on.' }}{{
+    {% if outputs.ask.onResume is defined %}{{ outputs.ask.resumed.by ?? 'A person' }} chose "{{ outputs.ask.onResume.decision }}"
+    {{ (outputs.ask.onResume.reason ?? '') | trim == '' ? 'without a reason, so the flow stops' : 'because: ' ~ (outputs.ask.onResume.reason | toJson) }}.
+    {% elseif outputs.step.vars.ending.ask ?? false %}Nobody answered in time. {% endif %}{{
+    outputs.page_broken_flow.outputs.message ?? outputs.step.vars.ending.brief ?? 'The execution was stopped, and its batches were not. Execute the flow again with the same inputs to go on.' }}{{
     (outputs.notify.state ?? 'SUCCESS') == 'SUCCESS' ? '' : ' Nobody was notified: see the subflow of the task `notify`.' }}
 
 tasks:
   - id: settings
     type: io.kestra.plugin.core.debug.Return
-    description: Read the settings once, for this flow's own steps.
+    description: Read the settings once, so that a later change to them cannot upset this wait.
     format: "{% set text = read('batch-sentinel.yaml') %}{% set parsed = yaml(text) %}{{ text }}"  # Broken YAML stops here.
     logLevel: INFO  # At DEBUG it would log the file, with any key that was pasted into it by mistake.
 
-  - id: try_check
+  - id: try_secrets
     type: io.kestra.plugin.core.flow.Sequential
-    description: Keep the retry of `check` apart. Kestra may otherwise run it twice, and skip this flow's last task.
+    description: Keep the retry of `secrets` apart. Kestra may otherwise run it twice, and skip this flow's last task.
     tasks:
-      - id: check
-        type: io.kestra.plugin.scripts.python.Script
-        description: Check the inputs that only later steps use, before anything is paid for.
-        timeout: PT10M
-        retry: {type: constant, interval: PT10S, maxAttempts: 3}
-        taskRunner: {type: io.kestra.plugin.core.runner.Process}
-        pythonVersion: "3.12"
-        dependencies: "{{ vars.dependencies }}"
-        namespaceFiles: {enabled: true, include: ["{{ vars.code }}/**", "batch-sentinel-contracts/*"]}
-        script: import runpy, sys; sys.argv[1:] = ["rounds.check"]; runpy.run_path("{{ vars.code }}", run_name="__main__")
-        inputFiles: {job: "{{ render(read(vars.code ~ '/job.pebble')) }}"}
+      - id: secrets
+        type: io.kestra.plugin.core.debug.Return
+        description: List the names of the secrets that are set. Each missing one costs an attempt, and is then left out.
+        format: "{{ render(read(vars.code ~ '/secrets-found.pebble')) }}"
+        retry: {type: constant, interval: PT0.1S, maxAttempts: 25}
 
-  - id: submit
-    type: io.kestra.plugin.core.flow.Subflow
-    description: Submit the file, or adopt the batch that its key has. The one message is this flow's to send.
-    runIf: "{{ outputs.check.vars.fit ?? false }}"
-    namespace: "{{ flow.namespace }}"
-    flowId: batch-submit
-    transmitFailed: false
-    inputs:
-      requests: "{{ inputs.requests }}"
-      key: "{{ inputs.key ?? null }}"
-      account: "{{ inputs.account ?? null }}"
-      again: "{{ inputs.round == 'first' and inputs.again }}"
-      adopt: "{{ inputs.round == 'first' ? (inputs.adopt ?? null) : null }}"
-      notify: false
-
-  - id: label_batch
-    type: io.kestra.plugin.core.execution.Labels
-    description: Label the execution with its batch, so that it can be found while it waits.
-    labels:
-      batch: "{{ outputs.submit.outputs.batch_id ?? 'none' }}"
-
-  - id: log_submission
-    type: io.kestra.plugin.core.log.Log
-    description: Say whether the batch is new or adopted, before the wait.
-    runIf: "{{ outputs.submit.outputs.verifiable ?? false }}"
-    message: "{{ outputs.submit.outputs.status }} {{ labels.batch }}. {{ outputs.submit.outputs.message }}"
-
-  - id: verify
-    type: io.kestra.plugin.core.flow.Subflow
-    description: Wait for the batch, and judge it by the intent of its original submission.
-    runIf: "{{ outputs.submit.outputs.verifiable ?? false }}"
-    namespace: "{{ flow.namespace }}"
-    flowId: batch-verify
-    transmitFailed: false
-    inputs:
-      batch_id: "{{ outputs.submit.outputs.batch_id }}"
-      account: "{{ outputs.submit.outputs.account }}"
-      started_at: "{{ outputs.submit.outputs.started_at ?? null }}"
-      intent: "{{ outputs.submit.outputs.intent | toJson }}"
-      requests: "{{ inputs.requests }}"
-      max_unusable_pct: "{{ inputs.max_unusable_pct }}"
-      accept: "{{ inputs.accept ?? null }}"
-      timeout: "{{ inputs.timeout ?? null }}"
-      notify: false
-
-  - id: try_weigh
+  - id: try_survey
     type: io.kestra.plugin.core.flow.Sequential
-    description: Keep the retry of `weigh` apart. Kestra may otherwise run it twice, and skip this flow's last task.
+    description: Keep the retry of `survey` apart. Kestra may otherwise run it twice, and skip this flow's last task.
     tasks:
-      - id: weigh
+      - id: survey
         type: io.kestra.plugin.scripts.python.Script
-        description: There can be a retry only if the batch is the right one, was read in full, and lacks answers.
-        runIf: "{{ ['VERIFIED', 'FAILED'] contains (outputs.verify.outputs.verdict ?? '') }}"
-        timeout: PT10M
-        retry: {type: constant, interval: PT10S, maxAttempts: 3}
-        taskRunner: {type: io.kestra.plugin.core.runner.Process}
-        pythonVersion: "3.12"
-        dependencies: "{{ vars.dependencies }}"
-        namespaceFiles: {enabled: true, include: ["{{ vars.code }}/**", "batch-sentinel-contracts/*"]}
-        script: import runpy, sys; sys.argv[1:] = ["rounds.weigh"]; runpy.run_path("{{ vars.code }}", run_name="__main__")
-        inputFiles:
-          job: "{{ render(read(vars.code ~ '/job.pebble')) }}"
-          first-receipt.json: "{{ outputs.verify.outputs.receipt }}"
-
-  - id: try_plan
-    type: io.kestra.plugin.core.flow.Sequential
-    description: Keep the retry of `plan` apart. Kestra may otherwise run it twice, and skip this flow's last task.
-    tasks:
-      - id: plan
-        type: io.kestra.plugin.scripts.python.Script
-        description: Look for an earlier run's retry batch and restore its requests, or else decide whether to make one.
-        runIf: "{{ outputs.weigh.vars.lacks_answers ?? false }}"
+        description: Check the inputs and every request, and split the file, before anything is paid for.
         timeout: PT1H
         retry: {type: constant, interval: PT10S, maxAttempts: 3}
         taskRunner: {type: io.kestra.plugin.core.runner.Process}
         pythonVersion: "3.12"
         dependencies: "{{ vars.dependencies }}"
         namespaceFiles: {enabled: true, include: ["{{ vars.code }}/**", "batch-sentinel-contracts/*"]}
-        script: import runpy, sys; sys.argv[1:] = ["rounds.plan"]; runpy.run_path("{{ vars.code }}", run_name="__main__")
+        script: import runpy, sys; sys.argv[1:] = ["running.survey"]; runpy.run_path("{{ vars.code }}", run_name="__main__")
         env: {BATCH_SENTINEL_SECRETS: "{{ render(read(vars.code ~ '/secrets.pebble')) }}"}
         inputFiles:
           job: "{{ render(read(vars.code ~ '/job.pebble')) }}"
-          first-requests.jsonl: "{{ inputs.requests }}"
-          first-receipt.json: "{{ outputs.verify.outputs.receipt }}"
-          first-usable.jsonl: "{{ (inputs.accept ?? []) is empty ? '' : (outputs.verify.outputs.usable ?? '') }}"
-          first-rejected.jsonl: "{{ outputs.verify.outputs.rejected ?? '' }}"
-          first-retry.jsonl: "{{ outputs.verify.outputs.retry ?? '' }}"
-        outputFiles: [second-requests.jsonl]
+          requests.jsonl: "{{ inputs.requests }}"
+        outputFiles: ["new/*"]
 
-  - id: submit_retry
-    type: io.kestra.plugin.core.flow.Subflow
-    description: Adopt or submit the second batch, under a key that the first batch gives.
-    runIf: "{{ outputs.plan.vars.retry ?? false }}"
-    namespace: "{{ flow.namespace }}"
-    flowId: batch-submit
-    transmitFailed: false
-    inputs:
-      requests: "{{ outputs.plan.outputFiles['second-requests.jsonl'] }}"
-      key: "{{ outputs.weigh.vars.key }}"
-      account: "{{ outputs.submit.outputs.account }}"
-      may_create: "{{ outputs.plan.vars.create }}"
-      again: "{{ outputs.plan.vars.again }}"
-      adopt: "{{ inputs.round == 'retry' ? (inputs.adopt ?? null) : null }}"
-      notify: false
-
-  - id: verify_retry
-    type: io.kestra.plugin.core.flow.Subflow
-    description: Wait for the second batch, and read each of its lines.
-    runIf: "{{ outputs.submit_retry.outputs.verifiable ?? false }}"
-    namespace: "{{ flow.namespace }}"
-    flowId: batch-verify
-    transmitFailed: false
-    inputs:
-      batch_id: "{{ outputs.submit_retry.outputs.batch_id }}"
-      account: "{{ outputs.submit_retry.outputs.account }}"
-      started_at: "{{ outputs.submit_retry.outputs.started_at ?? null }}"
-      intent: "{{ outputs.submit_retry.outputs.intent | toJson }}"
-      requests: "{{ outputs.plan.outputFiles['second-requests.jsonl'] }}"
-      max_unusable_pct: "{{ inputs.max_unusable_pct }}"
-      accept: "{{ inputs.accept ?? null }}"
-      timeout: "{{ inputs.timeout ?? null }}"
-      notify: false
-
-  - id: try_conclude
-    type: io.kestra.plugin.core.flow.Sequential
-    description: Keep the retry of `conclude` apart. Kestra may otherwise run it twice, and skip this flow's last task.
+  - id: work
+    type: io.kestra.plugin.core.flow.LoopUntil
+    description: Each turn asks the planner, and then submits one batch, has several read, or pauses.
+    condition: "{{ outputs.step.vars.ending is defined }}"
+    checkFrequency: {interval: PT1S}
     tasks:
-      - id: conclude
+      - id: step
         type: io.kestra.plugin.scripts.python.Script
-        description: Merge the rounds, if there were two, into one set of files and one verdict on the original requests.
-        timeout: PT1H
+        description: Poll the batches, collect those that have ended, and say what comes next. At the end, merge them.
+        timeout: PT3H
         retry: {type: constant, interval: PT10S, maxAttempts: 3}
         taskRunner: {type: io.kestra.plugin.core.runner.Process}
         pythonVersion: "3.12"
         dependencies: "{{ vars.dependencies }}"
         namespaceFiles: {enabled: true, include: ["{{ vars.code }}/**", "batch-sentinel-contracts/*"]}
-        script: import runpy, sys; sys.argv[1:] = ["rounds.conclude"]; runpy.run_path("{{ vars.code }}", run_name="__main__")
+        script: import runpy, sys; sys.argv[1:] = ["running.step"]; runpy.run_path("{{ vars.code }}", run_name="__main__")
         env: {BATCH_SENTINEL_SECRETS: "{{ render(read(vars.code ~ '/secrets.pebble')) }}"}
-        inputFiles:
-          job: "{{ render(read(vars.code ~ '/job.pebble')) }}"
-          first-requests.jsonl: "{{ outputs.verify_retry.outputs is defined ? inputs.requests : '' }}"
-          first-receipt.json: "{{ outputs.verify.outputs.receipt ?? '' }}"
-          first-usable.jsonl: "{{ outputs.verify_retry.outputs is defined ? outputs.verify.outputs.usable : '' }}"
-          first-rejected.jsonl: "{{ outputs.verify.outputs.rejected ?? '' }}"
-          first-retry.jsonl: "{{ outputs.verify.outputs.retry ?? '' }}"
-          second-requests.jsonl: "{{ outputs.plan.outputFiles['second-requests.jsonl'] ?? '' }}"
-          second-receipt.json: "{{ outputs.verify_retry.outputs.receipt ?? '' }}"
-          second-usable.jsonl: "{{ outputs.verify_retry.outputs.usable ?? '' }}"
-          second-rejected.jsonl: "{{ outputs.verify_retry.outputs.rejected ?? '' }}"
-          second-retry.jsonl: "{{ outputs.verify_retry.outputs.retry ?? '' }}"
-        outputFiles: [report.md, usable.jsonl, rejected.jsonl, retry.jsonl]
+        # The files that the last turn asked for. The last attempt goes without them, in case one was purged.
+        inputFiles: >-
+          {% set state = kv(render(vars.stored.state), namespace=flow.namespace, errorOnMissing=false) %}{{
+          {'state': state is null or taskrun.attemptsCount > 1 ? {} : state, 'job': render(read(vars.code ~ '/job.pebble'))}
+          | jq('(.state.files + (.state.written // {} | with_entries(.key |= ltrimstr("new/")))) as $uris
+          | reduce (.state.fetch // [] | .[] | select($uris[.])) as $name ({job: .job}; .[$name] = $uris[$name])') | first | toJson }}
+        outputFiles: [state.json, manifest.json, report.md, "new/*", "out/*"]
+      - id: save_manifest
+        type: io.kestra.plugin.core.kv.Set
+        description: Put the job on record under its key, before anything is paid for.
+        runIf: "{{ outputs.step.outputFiles['manifest.json'] is defined }}"
+        key: "{{ outputs.survey.vars.manifest_key }}"
+        kvType: JSON
+        ttl: P30D
+        value: "{{ read(outputs.step.outputFiles['manifest.json']) }}"
+      - id: label_progress
+        type: io.kestra.plugin.core.execution.Labels
+        description: Label the execution with its first batch and its progress.
+        labels: {batch: "{{ outputs.step.vars.labels.batch ?? 'none' }}", progress: "{{ outputs.step.vars.labels.progress ?? 'none' }}"}
+      - id: submit
+        type: io.kestra.plugin.core.flow.Subflow
+        description: Submit the next part, or adopt the batch that it has.
+        runIf: "{{ outputs.step.vars.submit is defined }}"
+        namespace: "{{ flow.namespace }}"
+        flowId: batch-submit
+        transmitFailed: false
+        inputs:
+          requests: "{{ outputs.step.outputFiles[outputs.step.vars.submit.file] ?? outputs.step.vars.submit.uri }}"
+          account: "{{ outputs.survey.vars.account }}"
+          part: "{{ outputs.step.vars.submit.part }}"
+          notify: false
+      - id: lanes
+        type: io.kestra.plugin.core.flow.Parallel
+        description: When several big batches have ended, read them on several workers.
+        runIf: "{{ outputs.step.vars.lane_1 is defined }}"
+        tasks:
+          - id: lane_1
+            type: io.kestra.plugin.core.flow.Subflow
+            description: Read one batch.
+            runIf: "{{ outputs.step.vars.lane_1 is defined }}"
+            namespace: "{{ flow.namespace }}"
+            flowId: batch-verify
+            transmitFailed: false
+            inputs:
+              batch_id: "{{ outputs.step.vars.lane_1.batch_id }}"
+              started_at: "{{ outputs.step.vars.lane_1.started_at ?? null }}"
+              account: "{{ outputs.survey.vars.account }}"
+              max_unusable_pct: "{{ outputs.step.vars.tolerance }}"
+              notify: false
+          - id: lane_2
+            type: io.kestra.plugin.core.flow.Subflow
+            description: Read one batch.
+            runIf: "{{ outputs.step.vars.lane_2 is defined }}"
+            namespace: "{{ flow.namespace }}"
+            flowId: batch-verify
+            transmitFailed: false
+            inputs:
+              batch_id: "{{ outputs.step.vars.lane_2.batch_id }}"
+              started_at: "{{ outputs.step.vars.lane_2.started_at ?? null }}"
+              account: "{{ outputs.survey.vars.account }}"
+              max_unusable_pct: "{{ outputs.step.vars.tolerance }}"
+              notify: false
+          - id: lane_3
+            type: io.kestra.plugin.core.flow.Subflow
+            description: Read one batch.
+            runIf: "{{ outputs.step.vars.lane_3 is defined }}"
+            namespace: "{{ flow.namespace }}"
+            flowId: batch-verify
+            transmitFailed: false
+            inputs:
+              batch_id: "{{ outputs.step.vars.lane_3.batch_id }}"
+              started_at: "{{ outputs.step.vars.lane_3.started_at ?? null }}"
+              account: "{{ outputs.survey.vars.account }}"
+              max_unusable_pct: "{{ outputs.step.vars.tolerance }}"
+              notify: false
+          - id: lane_4
+            type: io.kestra.plugin.core.flow.Subflow
+            description: Read one batch.
+            runIf: "{{ outputs.step.vars.lane_4 is defined }}"
+            namespace: "{{ flow.namespace }}"
+            flowId: batch-verify
+            transmitFailed: false
+            inputs:
+              batch_id: "{{ outputs.step.vars.lane_4.batch_id }}"
+              started_at: "{{ outputs.step.vars.lane_4.started_at ?? null }}"
+              account: "{{ outputs.survey.vars.account }}"
+              max_unusable_pct: "{{ outputs.step.vars.tolerance }}"
+              notify: false
+      - id: save_state
+        type: io.kestra.plugin.core.kv.Set
+        description: Keep the state for the next turn, with this turn's files and the outputs of its subflows.
+        runIf: "{{ outputs.step.vars.ending is not defined }}"
+        key: "{{ render(vars.stored.state) }}"
+        kvType: JSON
+        ttl: P9D
+        value: >-
+          {{ fromJson(read(outputs.step.outputFiles['state.json'])) | merge({'written': outputs.step.outputFiles,
+          'submitted': outputs.submit.outputs ?? {}, 'lanes': [outputs.lane_1.outputs ?? {}, outputs.lane_2.outputs ?? {},
+          outputs.lane_3.outputs ?? {}, outputs.lane_4.outputs ?? {}]}) | toJson }}
+      - id: nap
+        type: io.kestra.plugin.core.flow.Subflow
+        description: Pause until the next poll is due, or until the poller sees that the batch has ended.
+        runIf: "{{ outputs.step.vars.nap is defined }}"
+        namespace: "{{ flow.namespace }}"
+        flowId: batch-nap
+        inputs: {length: "{{ outputs.step.vars.nap.length }}"}
+        labels: {waits_for: "{{ outputs.step.vars.nap.batch }}", waits_in: "{{ outputs.step.vars.nap.account }}"}
 
   - id: label_verdict
     type: io.kestra.plugin.core.execution.Labels
     description: Label the execution, so that the list of executions can be filtered by verdict.
-    labels:
-      verdict: "{{ outputs.conclude.vars.verdict }}"
+    runIf: "{{ outputs.step.vars.ending is defined }}"  # Not so if the nap was killed.
+    labels: {verdict: "{{ outputs.step.vars.ending.verdict }}"}
 
   - id: acknowledge
     type: io.kestra.plugin.core.flow.Subflow
     description: Stop the sentinel's alerts on a batch whose requests were all redone.
-    runIf: "{{ (outputs.conclude.vars.redone ?? '') is not empty }}"
+    runIf: "{{ (outputs.step.vars.ending.redone ?? '') is not empty }}"
     namespace: "{{ flow.namespace }}"
     flowId: batch-acknowledge
     transmitFailed: false
-    inputs: {batch_ids: "{{ outputs.conclude.vars.redone }}", allow_unknown: true, reason: "Redone and verified in execution {{ execution.id }}."}
+    inputs: {batch_ids: "{{ outputs.step.vars.ending.redone }}", allow_unknown: true, reason: "Redone and verified in execution {{ execution.id }}."}
 
   - id: notify
     type: io.kestra.plugin.core.flow.Subflow
     description: Post FAILED to Slack, and page for any other verdict but VERIFIED.
-    runIf: "{{ outputs.conclude.vars.notification is defined }}"
+    runIf: "{{ outputs.step.vars.ending.notification is defined }}"
     namespace: "{{ flow.namespace }}"
     flowId: batch-notify
     inheritLabels: true
     transmitFailed: false
-    inputs: {notification: "{{ outputs.conclude.vars.notification }}"}
+    inputs: {notification: "{{ outputs.step.vars.ending.notification }}"}
+
+  - id: log_evidence
+    type: io.kestra.plugin.core.log.Log
+    description: Show the person why. An `onPause` task would run on 1.3 even when nobody is asked.
+    runIf: "{{ outputs.step.vars.ending.ask ?? false }}"
+    level: WARN
+    message: "{{ outputs.step.vars.ending.brief }} Resume the execution to decide."
+
+  - id: ask
+    type: io.kestra.plugin.core.flow.Pause
+    description: Wait for a person to stop, or to go on anyway.
+    runIf: "{{ outputs.step.vars.ending.ask ?? false }}"
+    pauseDuration: PT24H
+    onResume:
+      - {id: job, type: STRING, defaults: "The job is {{ labels.verdict }}. {{ outputs.step.vars.ending.message ?? '' }}", displayName: Job, description: This is also the last line of the execution's log.}
+      - {id: decision, type: SELECT, values: [Stop, Go on anyway], defaults: Stop, displayName: Decision, description: Going on lets the calling flow use the results. The verdict stays.}
+      - {id: reason, type: STRING, required: false, displayName: Reason, description: Kept with the execution. Going on needs one.}
+
+  - id: go_on_unverified
+    type: io.kestra.plugin.core.execution.Fail
+    description: A person chose to go on. End as WARNING, which lets the caller continue.
+    runIf: "{{ render(vars.going_on) }}"
+    allowFailure: true
+    errorMessage: "The verdict is {{ labels.verdict }}, and a person chose to go on."
 
   - id: stop_unverified
     type: io.kestra.plugin.core.execution.Fail
     description: End as FAILED, which stops the caller and keeps the outputs.
-    runIf: "{{ outputs.conclude.vars.verdict != 'VERIFIED' }}"
-    errorMessage: "The verdict is {{ labels.verdict }}."
+    runIf: "{{ (outputs.step.vars.ending.verdict ?? '') != 'VERIFIED' and render(vars.going_on) != 'true' }}"
+    errorMessage: The job is not verified.
 
 errors:
   - id: broken
@@ -295,11 +350,11 @@ errors:
       - id: label_broken
         type: io.kestra.plugin.core.execution.Labels
         description: Label the execution.
-        labels: {verdict: "{{ outputs.conclude.vars.verdict ?? 'UNVERIFIABLE' }}"}
+        labels: {verdict: "{{ outputs.step.vars.ending.verdict ?? 'UNVERIFIABLE' }}"}
       - id: count_broken
         type: io.kestra.plugin.core.metric.Publish
         description: Count it, unless its outcome was counted.
-        runIf: "{{ outputs.conclude.vars.verdict is not defined }}"
+        runIf: "{{ outputs.step.vars.ending.verdict is not defined }}"
         metrics: [{type: counter, name: job.unverifiable, value: 1}]
       - id: failure
         type: io.kestra.plugin.core.debug.Return
@@ -319,22 +374,31 @@ finally:
   - id: log_ending
     type: io.kestra.plugin.core.log.Log
     description: End the log with the outcome and what to do. The banner of a failed execution shows it too.
-    level: "{{ tasks.broken is defined ? 'ERROR' : 'INFO' }}"
+    level: "{{ tasks.broken is defined ? 'ERROR' : (render(vars.going_on) == 'true' ? 'WARN' : 'INFO') }}"
     message: "{{ render(vars.brief, recursive=false) }}"
+
+afterExecution:
+  - id: forget_state
+    type: io.kestra.plugin.core.kv.Delete
+    description: Remove the state of the loop, also after a kill. The manifest stays.
+    key: "{{ render(vars.stored.state) }}"
 
 # docs/flows.md describes these. Kestra's UI opens the one with the shortest id, which is `brief`.
 outputs:
   - {id: brief, type: STRING, value: "{{ render(vars.brief, recursive=false) }}"}
-  - {id: verdict, type: STRING, value: "{{ outputs.conclude.vars.verdict ?? 'UNVERIFIABLE' }}"}
-  - {id: reason, type: STRING, value: "{{ outputs.conclude.vars.reason ?? 'flow_failed' }}"}
-  - {id: message, type: STRING, value: "{{ outputs.conclude.vars.message ?? outputs.page_broken_flow.outputs.message ?? 'The execution was stopped before it had an outcome. Execute the flow again with the same inputs to go on.' }}"}
-  - {id: counts, type: JSON, value: "{{ (outputs.conclude.vars.counts ?? {}) | toJson }}"}
-  - {id: batch_id, type: STRING, required: false, value: "{{ outputs.submit.outputs.batch_id ?? null }}"}
-  - {id: retry_batch_id, type: STRING, required: false, value: "{{ outputs.submit_retry.outputs.batch_id ?? null }}"}
-  - {id: report, type: FILE, required: false, value: "{{ outputs.conclude.outputFiles['report.md'] ?? null }}"}
-  - {id: receipt, type: FILE, required: false, value: "{{ outputs.verify.outputs.receipt ?? null }}"}
-  - {id: retry_receipt, type: FILE, required: false, value: "{{ outputs.verify_retry.outputs.receipt ?? null }}"}
-  - {id: usable, type: FILE, required: false, value: "{{ outputs.conclude.outputFiles['usable.jsonl'] ?? outputs.verify.outputs.usable ?? null }}"}
-  - {id: rejected, type: FILE, required: false, value: "{{ outputs.conclude.outputFiles['rejected.jsonl'] ?? outputs.verify.outputs.rejected ?? null }}"}
-  # Not the first round's file if `conclude` broke, since a retry batch may hold those requests.
-  - {id: retry, type: FILE, required: false, value: "{{ outputs.conclude.outputFiles['retry.jsonl'] ?? (outputs.conclude.vars.verdict is defined ? (outputs.verify.outputs.retry ?? null) : null) }}"}
+  - {id: verdict, type: STRING, value: "{{ outputs.step.vars.ending.verdict ?? 'UNVERIFIABLE' }}"}
+  - {id: reason, type: STRING, value: "{{ outputs.step.vars.ending.reason ?? 'flow_failed' }}"}
+  - {id: message, type: STRING, value: "{{ outputs.step.vars.ending.message ?? outputs.page_broken_flow.outputs.message ?? 'The execution was stopped before it had an outcome. Execute the flow again with the same inputs to go on.' }}"}
+  - {id: counts, type: JSON, value: "{{ (outputs.step.vars.ending.counts ?? {}) | toJson }}"}
+  - {id: estimated_cost, type: JSON, value: "{{ outputs.step.vars.ending.cost ?? '{}' }}"}
+  - {id: decision, type: JSON, value: "{{ outputs.ask.onResume is defined ? {'go_on': render(vars.going_on) == 'true', 'reason': outputs.ask.onResume.reason ?? '', 'resumed': outputs.ask.resumed ?? {} } | toJson : '{}' }}"}
+  - {id: dedup_key, type: STRING, required: false, value: "{{ outputs.step.vars.ending.dedup_key ?? null }}"}
+  - {id: batches, type: JSON, value: "{{ outputs.step.vars.ending.batches ?? '[]' }}"}
+  - {id: batch_id, type: STRING, required: false, value: "{{ outputs.step.vars.ending.batch_id ?? null }}"}
+  - {id: retry_batch_id, type: STRING, required: false, value: "{{ outputs.step.vars.ending.retry_batch_id ?? null }}"}
+  - {id: report, type: FILE, required: false, value: "{{ outputs.step.outputFiles['report.md'] ?? null }}"}
+  - {id: receipt, type: FILE, required: false, value: "{{ outputs.step.outputFiles['out/receipt.json'] ?? null }}"}
+  - {id: retry_receipt, type: FILE, required: false, value: "{{ outputs.step.outputFiles['out/retry-receipt.json'] ?? null }}"}
+  - {id: usable, type: FILE, required: false, value: "{{ outputs.step.outputFiles['out/usable.jsonl'] ?? null }}"}
+  - {id: rejected, type: FILE, required: false, value: "{{ outputs.step.outputFiles['out/rejected.jsonl'] ?? null }}"}
+  - {id: retry, type: FILE, required: false, value: "{{ outputs.step.outputFiles['out/retry.jsonl'] ?? null }}"}

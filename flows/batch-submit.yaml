@@ -1,8 +1,8 @@
 id: batch-submit
 namespace: company.team
 description: |
-  Checks a request file and submits it to OpenAI or Anthropic, at most once for its key. A second run adopts the batch
-  of the first. It does not wait for the batch: `batch-run` submits and verifies.
+  Checks a request file and submits it as one batch, at most once for its key. A second run adopts the batch of the
+  first. It does not wait for the batch: `batch-run` submits and verifies, and takes a file of any size.
 
   It ends SUCCESS with a batch, and otherwise FAILED. If it cannot tell whether a batch exists, it stops and says what
   to look for. Answer by starting it anew with the same file and key, and with `adopt` or `again`.
@@ -26,6 +26,21 @@ inputs:
     required: false
     displayName: Account
     description: An account's name in batch-sentinel.yaml. Left empty, the only one that fits the lines is taken.
+  - id: model
+    type: STRING
+    required: false
+    displayName: Model
+    description: Only for a provider whose request lines do not name it.
+  - id: pipeline
+    type: STRING
+    required: false
+    displayName: Pipeline
+    description: A pipeline's name in batch-sentinel.yaml. The batch is labelled with it.
+  - id: metadata
+    type: JSON
+    required: false
+    displayName: Metadata
+    description: 'Labels for the batch, such as `{"team": "support"}`.'
   - id: again
     type: BOOL
     defaults: false
@@ -50,6 +65,11 @@ inputs:
     defaults: "true"
     displayName: Send a message if there is no batch
     description: False is for a caller that reports the outcome itself. A broken flow pages all the same.
+  - id: part
+    type: STRING
+    required: false
+    displayName: Part of a job
+    description: Set by batch-run. Leave it empty.
 
 variables:
   code: batch-sentinel/unexported
@@ -244,4 +264,5 @@ outputs:
   - {id: dedup_key, type: STRING, required: false, value: "{{ fromJson(outputs.ending.value ?? '{}').dedup_key ?? null }}"}
   - {id: intent, type: JSON, value: "{{ (fromJson(outputs.ending.value ?? '{}').intent ?? {}) | toJson }}"}
   - {id: candidates, type: JSON, value: "{{ (fromJson(outputs.ending.value ?? '{}').candidates ?? []) | toJson }}"}
+  - {id: outcome, type: JSON, value: "{{ fromJson(outputs.ending.value ?? '{}').outcome ?? '{}' }}"}
   - {id: report, type: FILE, required: false, value: "{{ outputs.create.outputFiles['report.md'] ?? outputs.prepare.outputFiles['report.md'] ?? outputs.check.outputFiles['report.md'] ?? null }}"}

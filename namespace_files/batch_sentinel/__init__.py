@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from .errors import BatchSentinelError, ProviderError, StorageError, TableError, UsageError
 
 if TYPE_CHECKING:
-    from .api import Collection, Report, Verdict, check, collect, verify
+    from .api import Collection, JobVerdict, Report, Verdict, check, collect, run, verify
     from .jobs.submit import Submission, submit
     from .notebook import Built, Table, build, table
     from .reporting import BatchList, UsageReport, list_batches, report
@@ -16,6 +16,7 @@ __all__ = [
     "BatchSentinelError",
     "Built",
     "Collection",
+    "JobVerdict",
     "ProviderError",
     "Report",
     "StorageError",
@@ -30,6 +31,7 @@ __all__ = [
     "collect",
     "list_batches",
     "report",
+    "run",
     "submit",
     "table",
     "verify",

@@ -1,4 +1,4 @@
-"""`check`, `verify` and `collect` as functions. The command line is these three with options."""
+"""`check`, `verify`, `collect` and `run` as functions. The command line is these with options."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -15,6 +15,11 @@ from .clock import Clock, SystemClock
 from .errors import Failure, ProviderError, UsageError
 from .inputs import checked, read_secrets, require_writable, with_tolerance
 from .jobs import local_traces, state_folder
+from .jobs.local import LocalJob
+from .jobs.order import read_answer, read_key
+from .jobs.policy import Policy
+from .jobs.progress import JobProgress
+from .jobs.verdict import JobVerdict
 from .model.batch import read_batch_id
 from .providers.account import require_a_key
 from .providers.base import Source
@@ -36,7 +41,7 @@ from .verification.polls import find
 from .verification.receipt import read as read_receipt
 from .verification.watch import watch
 
-__all__ = ["Collection", "Report", "Verdict", "check", "collect", "verify"]
+__all__ = ["Collection", "JobVerdict", "Report", "Verdict", "check", "collect", "run", "verify"]
 
 StrPath = str | os.PathLike[str]
 _DEFAULT = Thresholds()
@@ -99,7 +104,6 @@ def verify(
 ) -> Verdict:
     """Waits for the verdict, or with `once` polls once. A verdict is true only if it is VERIFIED."""
     secrets, clock = read_secrets(secrets), clock or SystemClock()
-    seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
     settings = settings_file.load(_path(config), secrets)
     found = candidates(
         batch_id,
@@ -109,7 +113,7 @@ def verify(
         contract=None if contract is None else str(contract),
         started_at=None if started_at is None else str(started_at),
         inputs=with_tolerance(inputs, max_unusable_pct, accept),
-        timeout=None if seconds is None else parse_duration(str(seconds), "timeout"),
+        timeout=_seconds(timeout),
         config=_path(config),
     )
     collector = Collector(
@@ -189,6 +193,71 @@ def collect(
     if collection and not collection.retry:
         state_folder.note_verified(owner, batch.id, clock.now())
     return Collection.of(collection, out)
+
+
+@checked
+def run(
+    file: StrPath,
+    *,
+    out: StrPath,
+    key: str | None = None,
+    account: str | None = None,
+    model: str | None = None,
+    pipeline: str | None = None,
+    metadata: Mapping[str, str] | None = None,
+    max_unusable_pct: float | str | None = None,
+    accept: str | Names[str] | None = None,
+    retries: int | None = None,
+    raise_max_tokens: int | None = None,
+    trial: int | None = None,
+    max_batch_requests: int | None = None,
+    max_enqueued_tokens: int | None = None,
+    timeout: timedelta | str | float | None = None,
+    again: bool = False,
+    adopt: str | None = None,
+    once: bool = False,
+    dry_run: bool = False,
+    config: StrPath | None = None,
+    secrets: Mapping[str, str] | None = None,
+    clock: Clock | None = None,
+    on_progress: Callable[[JobProgress], None] | None = None,
+) -> JobVerdict:
+    """Takes a request file of any size to one verdict, which is true only if it is VERIFIED. The same call resumes."""
+    secrets, clock = read_secrets(secrets), clock or SystemClock()
+    settings, seconds = settings_file.load(_path(config), secrets), _seconds(timeout)
+    policy = Policy.read(
+        settings,
+        pipeline=pipeline,
+        metadata=metadata,
+        max_unusable_pct=max_unusable_pct,
+        accept=accept,
+        retries=retries,
+        raise_max_tokens=raise_max_tokens,
+        trial=trial,
+        max_batch_requests=max_batch_requests,
+        max_enqueued_tokens=max_enqueued_tokens,
+    )
+    job = LocalJob(
+        file=Path(file),
+        out=Path(out),
+        settings=settings,
+        accounts=settings.open_accounts(secrets, account),
+        key=read_key(key),
+        model=model,
+        again=again,
+        adopt=read_answer(again, adopt),
+        policy=msgspec.structs.replace(policy, deadline=None if seconds is None else clock.now() + seconds),
+        catalog=_catalog(config),
+        clock=clock,
+        report=on_progress or (lambda _progress: None),
+    )
+    require_writable(Path(out))
+    return job.preview() if dry_run else job.run(once=once)
+
+
+def _seconds(timeout: timedelta | str | float | None) -> float | None:
+    given = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    return None if given is None else parse_duration(str(given), "timeout")
 
 
 def _with_what_was_submitted(found: list[Candidate], collector: Collector) -> tuple[list[Candidate], Collector]:

@@ -31,7 +31,14 @@ _TYPES: dict[InputType, tuple[Any, str]] = {
 }
 P = ParamSpec("P")
 T = TypeVar("T")
-_NAMES = {str: "text", float: "a number", bool: "True or False", os.PathLike: "a path", Mapping: "a dict"}
+_NAMES = {
+    str: "text",
+    int: "a whole number",
+    float: "a number",
+    bool: "True or False",
+    os.PathLike: "a path",
+    Mapping: "a dict",
+}
 
 
 def read_input(name: str, input_type: InputType, given: Any) -> Any:

@@ -6,8 +6,8 @@ from contextlib import chdir
 from pathlib import Path
 from tempfile import mkdtemp
 
-from batch_sentinel.task import rounds, submission
-from tests.task.flows import step
+from batch_sentinel.task import naps, running, submission
+from tests.task.flows import batch_verify, step
 
 
 def batch_submit(world, kv, file, **inputs):
@@ -27,30 +27,49 @@ def batch_submit(world, kv, file, **inputs):
     return outputs["ending"]
 
 
-def batch_run(world, kv, file, **inputs):
-    """It leaves its files in the current folder."""
-    for path in [*Path().glob("*-*.json*"), *Path().glob("usable.jsonl"), *Path().glob("retry.jsonl")]:
-        path.unlink()
-    tolerance = {name: inputs[name] for name in ("max_unusable_pct", "accept") if name in inputs}
+def batch_run(world, kv, file, *, turns=500, values=None, **inputs):
+    """A file's path stands for its URI. `out` is the folder of its last turn's results, and `turns` their outputs."""
 
-    def one_round(prefix, **given):
-        requests = f"{prefix}-requests.jsonl"
-        Path(f"{prefix}-receipt.json").touch()
-        sent = batch_submit(world, kv, requests, **given)
-        if not sent["verifiable"]:
-            return {"submit": sent, "verify": {}}
-        out = mkdtemp(dir=world.folder)
-        intent = {"started_at": sent["started_at"], "inputs": sent["intent"] | tolerance, "requests": requests}
-        verdict = world.verify(sent["batch_id"], out=out, receipt=f"{prefix}-receipt.json", **intent)
-        for path in Path(out).glob("*.jsonl"):
-            shutil.copy(path, f"{prefix}-{path.name}")
-        verified = {name: getattr(verdict, name) for name in ("verdict", "reason", "message", "counts")}
-        return {"submit": sent, "verify": verified}
+    def task(function, files, **given):
+        folder = Path(mkdtemp(dir=world.folder))
+        for name, uri in files.items():
+            shutil.copy(uri, folder / name)
+        with chdir(folder):
+            outputs = step(world, function, "batch-run", inputs=inputs, **given | (values or {}))
+        written = [*folder.glob("new/*"), *folder.glob("state.json"), *folder.glob("manifest.json")]
+        return outputs, {str(path.relative_to(folder)): str(path) for path in written}, folder
 
-    shutil.copy(file, "first-requests.jsonl")
-    done, plan = [one_round("first"), {"submit": {}, "verify": {}}], {}
-    if (weighed := step(world, rounds.weigh, rounds=done))["lacks_answers"]:
-        plan = step(world, rounds.plan, rounds=done, inputs=inputs, record=kv.get(weighed["record_key"]))
-    if plan.get("retry"):
-        done[1] = one_round("second", key=weighed["key"], may_create=plan["create"], again=plan["again"])
-    return step(world, rounds.conclude, "batch-run", rounds=done, plan=plan, inputs=inputs)
+    source = {"requests.jsonl": str(Path(file).resolve())}
+    surveyed, sections, folder = task(running.survey, source)
+    given = {"survey": surveyed["survey"], "surveyed": sections | source, "run": str(folder)}
+    state, seen = None, []
+    while len(seen) < turns:
+        uris = (
+            state["files"] | {name.removeprefix("new/"): uri for name, uri in state["written"].items()} if state else {}
+        )
+        wanted = {name: uris[name] for name in (state["fetch"] if state else ()) if name in uris}
+        fetched = wanted if all(map(Path.exists, map(Path, wanted.values()))) else {}
+        manifest = kv.get(surveyed.get("manifest_key"))
+        outputs, written, folder = task(running.step, fetched, state=state, manifest=manifest, **given)
+        seen.append(outputs)
+        if "manifest.json" in written:
+            kv[surveyed["manifest_key"]] = json.loads(Path(written["manifest.json"]).read_text())
+        if "ending" in outputs:
+            return outputs["ending"] | {"out": folder / "out", "turns": seen}
+        state = json.loads(Path(written["state.json"]).read_text()) | {"written": written}
+        if wish := outputs.get("submit"):
+            requests, account = written.get(wish["file"], wish["uri"]), surveyed["account"]
+            ending = batch_submit(world, kv, requests, part=wish["part"], account=account, notify="false")
+            state["submitted"] = ending | {"outcome": json.loads(ending["outcome"])}
+            kv[ending["batch_id"]] = json.loads(ending["submitted"] or "{}") | {"requests": requests}
+        lanes = [lane for name, lane in outputs.items() if name.startswith("lane_")]
+        state["lanes"] = [_read_in_lane(world, kv[lane["batch_id"]], **lane) for lane in lanes]
+        world.clock.sleep(naps.SECONDS[outputs["nap"]["length"]] if "nap" in outputs else 1)
+    return {"turns": seen}
+
+
+def _read_in_lane(world, submitted, batch_id, started_at):
+    folder = Path(mkdtemp(prefix="lane", dir=world.folder))
+    for name, text in batch_verify(world, batch_id, {"submitted": submitted}, started_at=started_at)["files"].items():
+        (folder / name).write_text(text)
+    return {path.stem: str(path) for path in folder.iterdir()}

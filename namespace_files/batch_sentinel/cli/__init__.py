@@ -23,6 +23,7 @@ _COMMANDS = {
     **dict.fromkeys(("check", "ack"), "sentinel"),
     **dict.fromkeys(("build", "table"), "tables"),
     **dict.fromkeys(("preflight", "submit"), "jobs"),
+    **dict.fromkeys(("run", "cancel"), "running"),
     **dict.fromkeys(("verify", "receipt"), "verification"),
     **dict.fromkeys(("collect", "reconcile"), "results"),
     **dict.fromkeys(("list", "report"), "reports"),

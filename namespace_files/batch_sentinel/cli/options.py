@@ -15,7 +15,11 @@ from ..inputs import read_path
 from ..results.summary import RETRY_FILE
 from ..text import one_line
 
-_INPUTS = re.compile(r"(?<= )(max_unusable_pct|accept)=|^(?:The input )?(max_unusable_pct|accept|started_at|timeout) ")
+_INPUTS = re.compile(
+    r"(?<= )(max_unusable_pct|accept)="
+    r"|^(?:The input )?(max_unusable_pct|accept|started_at|timeout|retries|raise_max_tokens|trial|max_batch_requests) "
+)
+EXITS = {"VERIFIED": 0, "PENDING": 1, "FAILED": 2, "CONTRADICTED": 2, "UNVERIFIABLE": 3}
 
 account = click.option("--account", metavar="NAME", help="Use this account only.")
 model = click.option("--model", metavar="NAME", help="The model, for a provider whose request lines do not name it.")

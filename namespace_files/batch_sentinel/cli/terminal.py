@@ -6,14 +6,16 @@ from rich.console import Console
 from rich.text import Text
 
 from ..advice import whose
+from ..jobs.verdict import DRY_RUN, JobVerdict
 from ..results.tolerance import way_to_retry
 from ..rules.judge import Result, Truth
 from ..sentinel.news import finding_item
 from ..sentinel.report import Report
-from ..text import one_line
+from ..text import counted, one_line
 from ..verification.verdict import Verdict, comparison
 from .options import as_options, in_lines, with_folder
 
+_BATCHES_SHOWN = 20
 _COLOURS = {
     "green": ("HEALTHY", "VERIFIED", "true"),
     "yellow": ("WARNING", "PENDING", "unknown"),
@@ -61,6 +63,32 @@ def show_verdict(
     show_conditions(verdict.conditions)
     if others := [name for name in verdict.not_checked if name not in {found.id for found in verdict.conditions}]:
         _indented(screen, f"Also not checked: {', '.join(others)}", style="dim")
+
+
+def show_job(verdict: JobVerdict, out: Path, *, explain: bool) -> None:
+    screen, dry = console(), verdict.reason == DRY_RUN
+    about = ", ".join(filter(None, (whose(verdict.account), None if verdict or dry else verdict.reason)))
+    heading = f"  {one_line(verdict.key or 'The job', 200)}{f' ({about})' if about else ''}"
+    screen.print(Text.assemble(word("DRY RUN" if dry else verdict.verdict), heading), soft_wrap=True)
+    steps = in_lines(f"Next: {as_options(verdict.next_step)}") if verdict.next_step else []
+    _indented(screen, *(each for line in verdict.message.splitlines() for each in in_lines(line)), *steps)
+    shown = verdict.batches if explain else verdict.batches[:_BATCHES_SHOWN] if dry else []
+    rows = [
+        f"Round {each.round}, {each.batch_id or 'planned'}: "
+        f"{counted(each.requests, 'request')}, about {each.estimated_tokens:,} input tokens"
+        for each in shown
+    ]
+    rows += [f"And {len(verdict.batches) - len(shown):,} more."] if shown and shown != verdict.batches else []
+    rows += (
+        [f"{out / name}: {counted(size.lines, 'line')}" for name, size in verdict.results.files.items()]
+        if verdict.results
+        else []
+    )
+    if rows:
+        screen.print("\n".join(["", *(f"  {row}" for row in rows)]), soft_wrap=True)
+    if explain and verdict.conditions:
+        screen.print()
+        show_conditions(verdict.conditions)
 
 
 def show_conditions(conditions: list[Result]) -> None:

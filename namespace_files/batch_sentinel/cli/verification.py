@@ -11,18 +11,10 @@ from ..rules.catalog import Catalog
 from ..text import one_line
 from ..times import iso, span
 from ..verification import receipt as receipts
-from ..verification.decision import VerdictName
 from ..verification.job_receipt import JobReceipt, job_discrepancies, read_any
 from . import options, terminal
 from .results import progress_bars, submit_command
 
-EXITS = {
-    VerdictName.VERIFIED: 0,
-    VerdictName.PENDING: 1,
-    VerdictName.FAILED: 2,
-    VerdictName.CONTRADICTED: 2,
-    VerdictName.UNVERIFIABLE: 3,
-}
 EXIT_DOES_NOT_HOLD = 2
 
 
@@ -53,7 +45,7 @@ def verify(inputs: tuple[str, ...], as_json: bool, explain: bool, **arguments: A
     else:
         submit = submit_command(verdict.results, arguments["out"], verdict.account, arguments["config"])
         terminal.show_verdict(verdict, explain=explain, out=arguments["out"], submit=submit)
-    return EXITS[verdict.verdict]
+    return options.EXITS[verdict.verdict]
 
 
 def show_wait(verdict: api.Verdict, pause: float) -> None:

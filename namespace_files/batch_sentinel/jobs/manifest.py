@@ -32,11 +32,11 @@ class Tally(msgspec.Struct, frozen=True, kw_only=True):
     """What a batch gave, with no outcome accepted. So it holds whatever a later run accepts."""
 
     usable: Count
-    losses: Losses
+    losses: Losses = []
     answers: Count
     input_tokens: Count
     sound: bool  # Nothing is wrong with the batch but that it may lack answers.
-    checks: str  # The fingerprint of the user's checks.
+    checks: str = ""  # The fingerprint of the user's checks.
     tolerance: float  # Of the run that collected it.
 
 
@@ -60,6 +60,7 @@ class Part(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fiel
     intent: dict[str, str | int] = {}
     replaces: str | None = None
     accepted: bool = False  # The queue had room for it.
+    bounced: bool = False  # It had none.
     cancelled: bool = False
     failure: str | None = None  # Why it failed as a whole.
     tally: Tally | None = None
@@ -75,7 +76,7 @@ class Part(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fiel
 
 
 class Round(msgspec.Struct, frozen=True, kw_only=True):
-    sections: list[Section]
+    sections: list[Section] = []
     # For a retry: what it took from the earlier rounds, and by which policy.
     taken: Losses = []
     accept: list[str] = []
@@ -105,6 +106,7 @@ class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     retries: int = 0  # Of the latest run.
     cancelled_with: int | None = None  # `retries` when it was cancelled. Only a run that asks for more continues it.
     unexplored: bool = False  # Its last batch was adopted, so whoever made that may have made another.
+    throttled: bool = False  # Its last create call met a rate limit.
     finished: bool = False
 
     def __post_init__(self) -> None:
@@ -121,6 +123,15 @@ class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
                 reached[part.round, part.section] = part.stop
 
     @property
+    def name(self) -> str:
+        """In the place of a batch's id, in its summary and its receipt."""
+        return f"job_{self.id}"
+
+    @property
+    def last_sent_at(self) -> float:
+        return max((part.at for part in self.parts), default=0)
+
+    @property
     def requests(self) -> int:
         return sum(section.requests for section in self.rounds[0].sections)
 
@@ -134,11 +145,11 @@ class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     def open_part(self) -> Part | None:
         return self.parts[-1] if self.parts and self.parts[-1].stage is Stage.OPEN else None
 
-    def gaps(self) -> Iterator[Gap]:
-        """Those of the last round. A round begins only when the one before it has none that can be sent."""
-        number = len(self.rounds)
+    def gaps(self, number: int | None = None) -> Iterator[Gap]:
+        """By default those of the last round. A round begins only when the one before it has none."""
+        number = number or len(self.rounds)
         held = sorted((p.section, p.start, p.stop) for p in self.parts if p.round == number and p.holds_requests)
-        for index, section in enumerate(self.rounds[-1].sections):
+        for index, section in enumerate(self.rounds[number - 1].sections):
             reached = 0
             for _, start, stop in [*(each for each in held if each[0] == index), (index, section.requests, 0)]:
                 if reached < start:

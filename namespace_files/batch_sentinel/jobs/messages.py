@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
+from msgspec.structs import replace
+
 from .. import advice
 from ..errors import Failure, ProviderError, TransientError, UsageError
 from ..model.batch import Batch, State
@@ -56,7 +58,8 @@ class Wording:
             sentences.append(f"Its state could not be read. {str(batch).rstrip('.')}. {fix} Then run again.")
         status = {None: Status.ADOPTED, "batch_unreadable": Status.UNKNOWN}.get(obstacle, Status.REFUSED)
         message, reason = " ".join(filter(None, sentences)), obstacle or "already_submitted"
-        return self._with_batch(status, reason, message, found.intent, found.skew, verifiable=found.verifiable)
+        outcome = self._with_batch(status, reason, message, found.intent, found.skew, verifiable=found.verifiable)
+        return replace(outcome, detail=replace(outcome.detail, own_call=found.own_call))
 
     def _next_step(self, batch: Batch, found: Adoption) -> str:
         new_job = (

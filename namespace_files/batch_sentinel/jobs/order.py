@@ -49,6 +49,7 @@ class Detail(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     retry_after: float = 0
     untried: bool = False  # The key has no create call whose outcome is unknown.
     created_at: float | None = None  # On the provider's clock.
+    own_call: bool = False  # It is adopted, and yet this run made it.
     # Of the other content that the key was used for.
     digest: str | None = None
     mark: Mark | None = None

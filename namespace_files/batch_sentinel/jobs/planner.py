@@ -51,7 +51,7 @@ def plan(manifest: Manifest, view: View, policy: Policy, now: float) -> Action:
     watched = [part for part in manifest.at_stage(Stage.SENT) if not view.of(part).stop]
     if ready := [part for part in watched if view.of(part).ready]:
         return Collect([part for part in ready if part.round == ready[0].round])
-    stop = next(_stops(manifest, view, policy, now), None)
+    stop = next(_stops(manifest, view, policy), None)
     step = None if view.stop else _next_step(manifest, view, policy, now, stopped=stop is not None)
     if not (watched or step is not None):
         return Finish(stop or _left_behind(manifest, policy))
@@ -126,7 +126,9 @@ def usable(parts: list[Part], policy: Policy) -> int:
 
 
 def passes(manifest: Manifest, policy: Policy) -> bool:
-    return policy.allows(manifest.requests - usable(manifest.parts, policy), manifest.requests)
+    answered = sum(part.tally.usable for part in manifest.at_stage(Stage.COLLECTED) if part.tally)
+    accepted = sum(count for loss, count in manifest.outstanding().items() if policy.accepts(loss))
+    return policy.allows(manifest.requests - answered - accepted, manifest.requests)
 
 
 def _trial(manifest: Manifest, policy: Policy) -> list[Part]:
@@ -141,7 +143,7 @@ def _trial(manifest: Manifest, policy: Policy) -> list[Part]:
     return []
 
 
-def _stops(manifest: Manifest, view: View, policy: Policy, now: float) -> Iterator[Stop]:
+def _stops(manifest: Manifest, view: View, policy: Policy) -> Iterator[Stop]:
     """Why nothing more may be sent."""
     yield from filter(None, [view.stop, *(view.of(part).stop for part in manifest.at_stage(Stage.SENT))])
     if manifest.cancelled_with is not None:
@@ -153,8 +155,8 @@ def _stops(manifest: Manifest, view: View, policy: Policy, now: float) -> Iterat
             yield Stop("batch_in_doubt", f"The batch {part.batch_id} fails its own contract.")
     yield from _lost_causes(manifest, policy)
     for queue in manifest.queues.values():
-        if queue.full_since and now - queue.full_since >= (policy.batch_timeout or QUEUE_PATIENCE):
-            yield Stop("queue_full", f"The provider's queue has taken no batch for {span(now - queue.full_since)}.")
+        if (waited := queue.learned_at - (queue.full_since or inf)) >= (policy.batch_timeout or QUEUE_PATIENCE):
+            yield Stop("queue_full", f"The provider's queue has taken no batch for {span(waited)}.")
 
 
 def _lost_causes(manifest: Manifest, policy: Policy) -> Iterator[Stop]:

@@ -1,6 +1,5 @@
 """What the caller of a job asks for."""
 
-from collections.abc import Mapping
 from typing import Any, Self
 
 import msgspec
@@ -8,6 +7,7 @@ import msgspec
 from ..errors import UsageError
 from ..inputs import read_input
 from ..model.answer import Outcome
+from ..prices.rates import Price
 from ..results.tolerance import Tolerance
 from ..settings import Settings
 from ..settings.pipelines import MAX_RETRIES
@@ -27,11 +27,12 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     min_batch_requests: int = 1  # The provider's.
     checks: str = ""  # The fingerprint of the user's checks.
     labels: dict[str, str] = {}  # The metadata of each batch, with the pipeline.
+    prices: dict[str, Price] = {}  # From the settings.
     deadline: float | None = None  # Of this run.
     batch_timeout: float | None = None
 
     @classmethod
-    def read(cls, settings: Settings, given: Mapping[str, Any]) -> Self:
+    def read(cls, settings: Settings, **given: Any) -> Self:
         """What the caller leaves out, or gives as None, comes from the pipeline."""
         pipeline = settings.pipeline(given.get("pipeline"))
 
@@ -48,6 +49,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
         return cls(
             tolerance=Tolerance.read(value("max_unusable_pct") or 0, value("accept") or ()),
             labels=read_labels(given.get("pipeline"), given.get("metadata") or {}),
+            prices=settings.prices,
             **counts,
         )
 

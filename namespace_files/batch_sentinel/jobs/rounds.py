@@ -1,201 +1,115 @@
-"""A job's first batch and its retry, and their merged result for the original requests."""
+"""The requests of each round: cut into parts, chosen for a retry, and written again where their files are gone."""
 
-import hashlib
-from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, combinations
+from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
-import msgspec
-
-from ..clock import Clock
-from ..errors import ProviderError, UsageError
-from ..model.answer import Outcome
-from ..model.batch import Batch, State
-from ..model.decoding import decode
-from ..providers.account import Account
-from ..providers.base import Provider, Source
-from ..providers.listing import list_batches
-from ..results.collector import Collector
-from ..results.jsonl import read_blocks
-from ..results.reconciliation import reconcile
-from ..results.summary import REJECTED_FILE, RETRY_FILE, USABLE_FILE, Summary
-from ..rules.judge import Truth
-from ..verification import receipt as receipts
-from ..verification.decision import VerdictName
-from .order import marks_of
-from .record import Intent, Record
-from .request_file import clean_lines
-
-REQUESTS_FILE = "requests.jsonl"
-# Billed, and yet sent again unless they are accepted.
-PAID_AND_RESENT = (Outcome.EMPTY, Outcome.OFF_SCHEMA)
-# The conditions that fail because answers are lacking. Any other puts the batch itself in doubt, which no retry fixes.
-_ABOUT_ANSWERS = {"results_within_tolerance", "batch_status_completed", "batch_result_file_present"}
-_UNRUN = (Outcome.MISSING, Outcome.EXPIRED, Outcome.CANCELLED)
+from ..errors import BatchSentinelError
+from ..files import scratch_folder
+from ..providers.base import Provider
+from ..results.summary import REJECTED_FILE, RETRY_FILE
+from ..verification.job_receipt import Stage
+from .manifest import Gap, Manifest, Part, Round
+from .outcomes import Outcomes
+from .policy import is_redone
+from .preflight import preflight, submission_of
+from .request_file import RequestFile, clean_lines
+from .sections import Section, Splitter, range_of, section_name
+from .workspace import SOURCE_FILE, TRUNCATED_FILE, Workspace, batch_file, part_file
 
 
-class _Line(msgspec.Struct):
-    custom_id: Any = None
-    outcome: Any = None
+class LostRequestsError(BatchSentinelError):
+    """A round's requests are gone, and cannot be written again."""
 
 
-_LINE = msgspec.json.Decoder(_Line)
-
-
-def id_of(line: bytes) -> str:
-    """Empty for an unmatched line that has none."""
-    found = decode(_LINE, line).custom_id
-    return found if isinstance(found, str) else ""
-
-
-def _outcomes(path: Path) -> dict[str, str]:
-    lines = (decode(_LINE, line) for line in chain.from_iterable(read_blocks(path, UsageError)))
-    return {line.custom_id: line.outcome for line in lines if isinstance(line.custom_id, str)}
-
-
-@dataclass(frozen=True)
-class Round:
-    """The requests of one batch and the files that batch-verify gave for it, each named with this prefix."""
-
-    prefix: str
+@dataclass
+class Rounds:
+    manifest: Manifest
     provider: Provider
-
-    def path(self, name: str) -> Path:
-        return Path(f"{self.prefix}-{name}")
+    files: Workspace
 
     @cached_property
-    def receipt(self) -> receipts.Receipt | None:
-        path = self.path("receipt.json")
-        return receipts.read(path) if path.stat().st_size else None
+    def outcomes(self) -> Outcomes:
+        return Outcomes(self.provider, self.files)
 
-    @property
-    def summary(self) -> Summary | None:
-        """If every line was read."""
-        return self.receipt.poll.summary if self.receipt else None
+    def section_path(self, place: Part | Gap) -> Path:
+        if not self.files.has(name := section_name(place.round, place.section)):
+            self._restore(place.round)
+        return self.files.path(name)
 
-    @property
-    def trusted(self) -> bool:
-        """Every line was read, and nothing is wrong with the batch but that it may lack answers."""
-        if not (self.receipt and self.summary):
-            return False
-        results = self.receipt.results
-        unmet = {each.id for each in results["conditions"] if each.result in (Truth.FALSE, Truth.UNKNOWN)}
-        contradicted = any(each.result is Truth.TRUE for each in results["contradictions"])
-        judged = self.receipt.verdict in (VerdictName.VERIFIED, VerdictName.FAILED) or self.cancelled
-        return judged and unmet <= _ABOUT_ANSWERS and not contradicted
+    def lines(self, place: Part | Gap) -> Iterator[bytes]:
+        return islice(clean_lines(self.section_path(place)), place.start, place.stop)
 
-    @property
-    def cancelled(self) -> bool:
-        batch = self.batch
-        return batch is not None and (batch.state is State.CANCELLED or bool(batch.cancelled))
+    def file_of(self, part: Part) -> RequestFile:
+        copy = self.files.folder / part_file(part)
+        return range_of(self.manifest.section(part), self.section_path(part), part.start, part.stop, copy)
 
-    @property
-    def batch(self) -> Batch | None:
-        readback = self.receipt.poll.value(Source.READBACK) if self.receipt else None
-        return None if readback is None else self.provider.describe(readback)
+    def discard(self, part: Part) -> None:
+        """Removes the copy that `file_of` may have made."""
+        (self.files.folder / part_file(part)).unlink(missing_ok=True)
 
-    def collect(self, account: Account, accept: Collection[Outcome], clock: Clock) -> Summary | None:
-        """batch-verify does not read a batch that it finds CONTRADICTED, and yet its answers are paid for."""
-        batch = self.batch
-        if self.summary or not (batch and self.receipt and self.receipt.verdict is VerdictName.CONTRADICTED):
-            return self.summary
-        with suppress(ProviderError), TemporaryDirectory(dir=".") as folder, account.connect(clock) as connection:
-            collector = Collector(requests=self.path(REQUESTS_FILE), out=Path(folder))
-            summary = collector.collect(self.provider, connection, batch, accept)
-            for name in (USABLE_FILE, REJECTED_FILE, RETRY_FILE):
-                Path(folder, name).replace(self.path(name))
-            return summary
-        return None
+    def retried(self, parts: list[Part]) -> dict[str, int]:
+        """The ids that these parts sent again, each with its last round."""
+        later = sorted((part for part in parts if part.round > 1), key=lambda part: part.round)
+        return {self.outcomes.id_of(line): part.round for part in later for line in self.lines(part)}
 
-    @cached_property
-    def rejected(self) -> dict[str, str]:
-        """Outcomes by id."""
-        return _outcomes(self.path(REJECTED_FILE))
+    def require_for_retry(self, number: int) -> list[Part]:
+        """Returns the parts whose losses that round takes."""
+        parts = [part for part in self.manifest.at_stage(Stage.COLLECTED) if part.round < number]
+        names = [batch_file(part, kind) for part in parts for kind in (REJECTED_FILE, RETRY_FILE, TRUNCATED_FILE)]
+        self.files.require([*names, *(section_name(part.round, part.section) for part in parts if part.round > 1)])
+        return parts
 
-    @cached_property
-    def accepted(self) -> dict[str, str]:
-        """The answers that another `accept` would send again. Usable lines carry no outcome, so they are reread."""
-        summary = self.summary
-        if not (summary and any(summary.counts[name] for name in PAID_AND_RESENT if name in summary.accepted)):
-            return {}
-        with TemporaryDirectory(dir=".") as folder:
-            lines, requests = [self.path(USABLE_FILE)], self.path(REQUESTS_FILE)
-            reconcile(self.provider.line_format, lines, requests=requests, out=Path(folder))
-            outcomes = _outcomes(Path(folder, REJECTED_FILE))
-        return {name: outcome for name, outcome in outcomes.items() if outcome in PAID_AND_RESENT}
+    def open(self, accept: Collection[str], max_tokens: int | None, checks: str) -> None:
+        """Adds a retry round."""
+        accept, outstanding = sorted(map(str, accept)), self.manifest.outstanding().items()
+        sections = self._write_retry(len(self.manifest.rounds) + 1, accept, max_tokens)
+        taken = [(loss, count) for loss, count in outstanding if is_redone(loss, accept, max_tokens)]
+        self.manifest.rounds.append(
+            Round(sections=sections, taken=taken, accept=accept, max_tokens=max_tokens, checks=checks)
+        )
 
-    def lines(self, name: str) -> Iterator[bytes]:
-        return chain.from_iterable(read_blocks(self.path(name), UsageError))
+    def _write_retry(self, number: int, accept: list[str], max_tokens: int | None) -> list[Section]:
+        parts = self.require_for_retry(number)
+        deciding = self.outcomes.deciding_rounds(self.retried(parts), parts, accept)
+        with scratch_folder(self.files.folder) as scratch:
+            with (scratch / RETRY_FILE).open("wb") as file:
+                for part in sorted(parts, key=lambda part: (part.round, part.section, part.start)):
+                    for request_id, loss, line in self.outcomes.resendable(part):
+                        if deciding.get(request_id, 1) == part.round and is_redone(loss, accept, max_tokens):
+                            file.write(
+                                line if loss.retryable else self.outcomes.with_token_limit(line, max_tokens or 0)
+                            )
+            return self._split(scratch / RETRY_FILE, number)
 
+    def _split(self, path: Path, number: int) -> list[Section]:
+        submission, models = (
+            submission_of(self.provider.name),
+            {each.model for each in self.manifest.rounds[0].sections},
+        )
+        model = models.pop() if submission.model_on_batch and len(models) == 1 else None
+        with scratch_folder(self.files.folder) as scratch:
+            splitter = Splitter(scratch, number)
+            found = preflight(path, submission, splitter.add, model)
+            if problem := next((each for each in found.problems if each.line), None):
+                raise LostRequestsError(f"The requests of round {number} do not pass preflight: {problem}")
+            sections = splitter.close()
+            for index in range(len(sections)):
+                (scratch / section_name(number, index)).replace(self.files.folder / section_name(number, index))
+        return sections
 
-def earlier_retry(account: Account, key: str, stored: Record, clock: Clock, since: float) -> Intent | None:
-    """`since` is when the first batch was created."""
-    record = stored.of(marks_of(account))
-    if record.intents or not (account.provider.submission and account.provider.submission.has_metadata):
-        return record.open or record.newest([], key)
-    with account.connect(clock) as connection:
-        listed = list(list_batches(account.provider, connection, since))
-    return record.newest([item for item in listed if isinstance(item, Batch)], key)
-
-
-def rebuild_retry(first: Round, digest: str, out: Path) -> bool:
-    """Writes the requests that have this digest. They depend on that run's `accept`, so each value is tried."""
-    outcomes = first.rejected | first.accepted
-    widest = {*map(id_of, first.lines(RETRY_FILE)), *first.accepted}
-    for accept in (each for size in range(len(PAID_AND_RESENT) + 1) for each in combinations(PAID_AND_RESENT, size)):
-        ids, found = {name for name in widest if outcomes[name] not in accept}, hashlib.sha256()
-        with out.open("wb") as file:
-            for line in (each + b"\n" for each in clean_lines(first.path(REQUESTS_FILE))):
-                if id_of(line) in ids:
-                    file.write(line)
-                    found.update(line)
-        if found.hexdigest() == digest:
-            return True
-    return False
-
-
-def merge(first: Round, before: Summary, second: Round, after: Summary, out: Path) -> Summary:
-    """A retried request takes its second outcome, unless only the first is usable."""
-    retried = set(map(id_of, second.lines(REQUESTS_FILE)))
-    kept = retried & first.accepted.keys() & second.rejected.keys()
-    superseded = retried - kept
-    written = {}
-    for name in (USABLE_FILE, REJECTED_FILE, RETRY_FILE):
-        with (out / name).open("wb") as file:
-            parts = ((first, superseded), (second, kept))
-            lines = (line for each, left_out in parts for line in each.lines(name) if id_of(line) not in left_out)
-            written[name] = sum(bool(file.write(line)) for line in lines)
-    earlier = first.rejected | first.accepted
-    if not retried <= earlier.keys():
-        raise UsageError("The files of the two rounds do not match. Start a new execution.")
-    # Requests that only the provider counts in the second batch are none of the original ones.
-    counts = Counter(before.counts)
-    counts.subtract(earlier[name] for name in superseded)
-    counts.update({name: count for name, count in after.counts.items() if name not in _UNRUN})
-    counts.update(second.rejected[name] for name in retried if second.rejected.get(name) in _UNRUN)
-    counts.subtract(second.rejected[name] for name in kept)
-    usable = sum(counts[name] for name in (Outcome.USABLE, *before.accepted))
-    if written[USABLE_FILE] != usable:
-        raise UsageError("The files of the two rounds do not match their receipts. Start a new execution.")
-    return msgspec.structs.replace(
-        before,
-        counts=dict(counts),
-        unusable=before.requests - usable,
-        retry=written[RETRY_FILE],
-        held_back=before.held_back + after.held_back,
-        held_back_reason=after.held_back_reason or before.held_back_reason,
-    )
-
-
-def hold_back(first: Round, second: Round | None, out: Path) -> None:
-    """Writes a retry file without the requests of an unread second batch. If those are unknown, it is empty."""
-    with (out / RETRY_FILE).open("wb") as file:
-        if second:
-            retried = set(map(id_of, second.lines(REQUESTS_FILE)))
-            file.writelines(line for line in first.lines(RETRY_FILE) if id_of(line) not in retried)
+    def _restore(self, number: int) -> None:
+        wanted = self.manifest.rounds[number - 1]
+        if number == 1:
+            sections = self._split(self.files.path(SOURCE_FILE), 1)
+        elif unread := [part for part in self.manifest.at_stage(Stage.SENT) if part.round < number]:
+            raise LostRequestsError(f"Its requests follow from the results of {unread[0].batch_id}, which are unread.")
+        else:
+            sections = self._write_retry(number, wanted.accept, wanted.max_tokens)
+        if [each.digest for each in sections] != [each.digest for each in wanted.sections]:
+            for index in range(len(sections)):
+                (self.files.folder / section_name(number, index)).unlink()
+            source = "The request file has changed" if number == 1 else "The earlier results are now judged differently"
+            raise LostRequestsError(f"{source}, so the requests of round {number} cannot be written again.")

@@ -22,8 +22,8 @@ Group = tuple[str | None, str | None]  # The model and the endpoint.
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True):
-    model: str | None
-    endpoint: str | None
+    model: str | None = None
+    endpoint: str | None = None
     requests: int
     size: int
     digest: str

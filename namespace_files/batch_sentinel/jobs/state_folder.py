@@ -22,7 +22,7 @@ from ..results.requests import digest_of
 from ..text import one_line
 from ..times import DAY
 from .messages import Wording
-from .order import Order, Status, Submission, address_of, marks_of
+from .order import Order, Status, Submission, address_of, marks_of, record_name
 from .record import EMPTY, REMEMBERED_FOR, Intent, Record, Sent
 from .request_file import UnreadableFileError, write_outline
 from .submitter import Submitter
@@ -42,6 +42,10 @@ class Known(NamedTuple):
 
 def record_path(order: Order) -> Path:
     return _folder() / f"{order.record_name}.json"
+
+
+def record_of(account: Account, key: str) -> Record:
+    return _read(_folder() / f"{record_name(account, key)}.json")[0].of(marks_of(account))
 
 
 def submit(

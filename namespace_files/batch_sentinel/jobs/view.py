@@ -19,26 +19,33 @@ class Sight(msgspec.Struct, kw_only=True, omit_defaults=True):
     ready: bool = False  # It can be collected now.
     trouble: str | None = None  # Why the last poll or download failed.
     stop: Stop | None = None  # This run has given up on it.
+    dedup_key: str | None = None  # Of the poll on which it did.
 
 
 class View(msgspec.Struct, kw_only=True):
     started_at: float
     earlier_retries: int  # Of the run before this one.
-    resumed: bool
     named: bool  # The caller gave the key.
-    adopt: str | None = None  # A person's answer that has yet to be used, and the round that it is for.
-    adopt_in: int | None = None
+    resumed: bool = False
+    stale: bool = False  # It had finished long ago, and has no key.
+    # A person's answer that has yet to be used, and whether it is about a retry round.
+    adopt: str | None = None
+    again_for: str | None = None
+    for_retry: bool = False
     sights: dict[str, Sight] = {}
     created: list[str] = []
     # About submitting.
     stop: Stop | None = None
     candidates: list[str] = []
+    doubt: str | None = None  # Why a batch that the manifest lacks may exist.
     submit_at: float = 0
     trouble: str | None = None
     failing_since: float | None = None
-    throttled: bool = False
-    fresh: bool = False  # The open part has never been tried.
     smallest: dict[str, int] = {}  # The tokens of the smallest batch at the start of a gap, where it has been measured.
+    # About the open part.
+    fresh: bool = False  # It has never been tried.
+    recut: bool = False  # It follows an earlier run's cut.
+    asked_twice: bool = False
 
     def of(self, part: Part) -> Sight:
         return self.sights.get(part.batch_id or "") or Sight()

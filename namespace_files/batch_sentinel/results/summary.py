@@ -40,6 +40,10 @@ class ErrorTally(Struct, frozen=True, omit_defaults=True):
     advice: str
     param: str | None = None
 
+    @property
+    def kind(self) -> _Kind:
+        return self.code, _wording(self.param or ""), self.advice, _wording(self.message)
+
     def __str__(self) -> str:
         return f"{self.code}{f' in {self.param}' if self.param else ''}: {self.message.rstrip('.')}"
 

@@ -132,6 +132,11 @@ class Job:
         value = self.values.get("inputs", {}).get(name)
         return None if isinstance(value, str) and not value.strip() else value
 
+    def mapping(self, name: str) -> dict[str, Any]:
+        if not isinstance(given := self.input(name) or {}, dict):
+            raise UsageError(f'{forms.field(name)} must be a JSON object, such as {{"team": "support"}}.')
+        return given
+
     def stored(self, name: str, kind: type[T]) -> tuple[T | None, str | None]:
         """A value from the KV store, or else what is wrong with it. One that is absent is neither."""
         try:

@@ -20,12 +20,15 @@ def after(poll: JudgedPoll, *, has_poller: bool) -> Outputs:
     watched = has_poller and _awaits_the_end(watch)
     usual = SECONDS["long" if watched or waited > 26 * HOUR else "medium" if waited > 20 * MINUTE else "short"]
     moments = (moment - now for moment in (decision.deadline, decision.ruling.changes_at) if moment)
-    longest = max(min(usual, *moments), SECONDS["short"])
     return {
-        "length": [name for name, seconds in SECONDS.items() if seconds <= longest][-1],
+        "length": length_within([usual, *moments]),
         "batch": poll.candidate.intent.batch_id,
         "account": watch.account if watched else NO_ACCOUNT,
     }
+
+
+def length_within(limits: list[float]) -> str:
+    return [name for name, seconds in SECONDS.items() if seconds <= max(min(limits), SECONDS["short"])][-1]
 
 
 def overslept(poll: JudgedPoll) -> bool:

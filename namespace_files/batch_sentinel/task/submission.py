@@ -1,5 +1,7 @@
 """The steps of batch-submit. A script cannot reach the KV store, so the flow reads and writes the record between."""
 
+import base64
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -7,7 +9,8 @@ import msgspec
 from .. import advice
 from ..errors import UsageError
 from ..jobs.messages import Wording
-from ..jobs.order import Order, Status, Submission, read_answer, read_order
+from ..jobs.order import Order, Status, Submission, read_answer, read_labels, read_order
+from ..jobs.parts import Errand
 from ..jobs.record import EMPTY, Owners, Record
 from ..jobs.submitter import Submitter
 from ..notify.message import Item, Message
@@ -17,10 +20,10 @@ from .ending import notification, report
 from .job import INVALID_CALL, Job
 from .protocol import Outputs, as_json, counter
 
-RETRY_KEY_PREFIX = "retry-of-"
 RECORD_PREFIX = "batch-sentinel.submission."
 # KV cannot be searched by value, so one entry lists the key of each recent batch. It travels as a task's output.
 _OWNERS_KEPT = 500
+_REQUESTS = Path("requests.jsonl")
 
 
 def check(job: Job) -> Outputs:
@@ -38,11 +41,11 @@ def check(job: Job) -> Outputs:
 
 def prepare(job: Job) -> Outputs:
     submitter, again = _submitter(job), bool(job.input("again"))
-    outcome = submitter.prepare(
-        again_for=job.values["run"] if again else None,
-        adopt=read_answer(again, job.input("adopt")),
-        create=job.switch("may_create"),
-    )
+    if errand := _errand(job):
+        outcome = submitter.prepare(again_for=errand.again_for, adopt=errand.adopt, create=errand.create)
+    else:
+        again_for, adopt = job.values["run"] if again else None, read_answer(again, job.input("adopt"))
+        outcome = submitter.prepare(again_for=again_for, adopt=adopt, create=job.switch("may_create"))
     if outcome:
         return _ending(job, outcome, submitter.order) | _changes(job, submitter)
     ready = {"intent_at": str(submitter.record.intents[-1].at), "since": submitter.now()}
@@ -62,7 +65,23 @@ def create(job: Job) -> Outputs:
 
 def _read_order(job: Job) -> Order | Submission:
     accounts = job.settings.open_accounts(job.secrets, job.input("account"))
-    return read_order(Path("requests.jsonl"), accounts, job.input("key"))
+    if errand := _errand(job):
+        order = read_order(_REQUESTS, accounts, errand.key, errand.labels, errand.model)
+        return (
+            replace(order, named=errand.named, mark=errand.mark, since=errand.since)
+            if isinstance(order, Order)
+            else order
+        )
+    job.settings.pipeline(job.input("pipeline"))
+    labels = read_labels(job.input("pipeline"), job.mapping("metadata"))
+    return read_order(_REQUESTS, accounts, job.input("key"), labels, job.input("model"))
+
+
+def _errand(job: Job) -> Errand | None:
+    try:
+        return msgspec.json.decode(base64.b64decode(part), type=Errand) if (part := job.input("part")) else None
+    except ValueError:
+        raise UsageError(f"The input part is for {forms.RUN}. Leave it empty.") from None
 
 
 def _submitter(job: Job) -> Submitter:
@@ -70,7 +89,7 @@ def _submitter(job: Job) -> Submitter:
         raise UsageError(order.message)
     record, damage = job.stored("record", Record)
     where = f" of {job.form}"
-    if order.key.startswith(RETRY_KEY_PREFIX):
+    if order.mark and order.mark.round > 1:
         where = f" of {forms.RUN}, with retry in {forms.field('round')}"
     again, adopt = forms.field("again") + where, f"its id in {forms.field('adopt')}{where}"
     say = Wording(order, again, adopt, forms.field("key"))
@@ -106,7 +125,11 @@ def _ending(job: Job, outcome: Submission, order: Order | None = None) -> Output
         link=job.link,
     )
     ending = msgspec.to_builtins(msgspec.structs.replace(outcome, problems=[], candidates=outcome.candidates[:100]))
-    ending |= {"submitted": _submitted(order, outcome) if order else None, "dedup_key": message.dedup_key}
+    ending |= {
+        "outcome": as_json(ending),
+        "submitted": _submitted(order, outcome) if order else None,
+        "dedup_key": message.dedup_key,
+    }
     if job.notifies(outcome.reason) and outcome.status not in (Status.SUBMITTED, Status.ADOPTED):
         ending |= notification(message, page=outcome.status == Status.UNKNOWN, has_slack=job.settings.slack is not None)
     return {"ending": ending | report(message)}

@@ -34,7 +34,7 @@ LONGEST_TIMEOUT = 8 * DAY
 # A longer outage is waited out between polls, which holds no worker.
 _DOWNLOAD_RETRY_SECONDS = 5 * MINUTE
 _REQUESTS = Path("requests.jsonl")
-_QUESTION = Item(
+QUESTION = Item(
     "The flow is paused, and waits for your answer.",
     "Open the execution and resume it: stop, or go on anyway with a reason. With no answer in 24 hours it stops.",
 )
@@ -269,7 +269,7 @@ def _ending(job: Job, ending: Outputs, message: Message, pipeline: str | None = 
     if not (ask or job.notifies(ending["reason"])):
         return ending
     if ask:
-        message = msgspec.structs.replace(message, items=[*message.items, _QUESTION])
+        message = msgspec.structs.replace(message, items=[*message.items, QUESTION])
         ending |= {"answered": over["notification"]} if over else {}
     page = ask or verdict != VerdictName.FAILED
     return ending | {"ask": ask} | announce(job, message, page=page, batch_ids=[audit["batch"]], pipeline=pipeline)

@@ -22,6 +22,8 @@ CANNOT_PASS = "cannot_pass"
 WITHIN_TOLERANCE = "results_within_tolerance"
 # The conditions that fail because answers are lacking. Any other puts the batch itself in doubt, which no retry fixes.
 _ABOUT_ANSWERS = {WITHIN_TOLERANCE, "results_have_no_strays", "batch_status_completed", "batch_result_file_present"}
+# The stops that say no more than the batch's own verdict does.
+_OF_A_BATCH = {None, CANNOT_PASS, "cancelled", "batch_failed", "batch_in_doubt", "no_usable_answer"}
 
 
 class Stage(StrEnum):
@@ -112,7 +114,7 @@ class JobReceipt(Statement, frozen=True, kw_only=True):
         """`members` are the fields that do not follow from the others."""
         facts = facts_of(intent.batch_id, members["requests"], batches, members["stop"])
         ruling, rules = decide_job(judge, intent, facts, members["summary"])
-        verdict, reason = _with_only_batch(ruling, batches, members["requests"])
+        verdict, reason = _with_only_batch(ruling, batches, facts)
         shared = next((each.receipt.contract for each in batches if each.receipt), {})
         return cls(
             **Statement.members(judge, intent, rules),
@@ -144,11 +146,12 @@ def _with_contract(batch: JobBatch, old: dict[str, Any], new: dict[str, Any]) ->
     return replace(batch, receipt=replace(batch.receipt, contract=new)) if batch.receipt and fits else batch
 
 
-def _with_only_batch(ruling: Ruling, batches: list[JobBatch], requests: int) -> tuple[VerdictName, str]:
+def _with_only_batch(ruling: Ruling, batches: list[JobBatch], facts: JobFacts) -> tuple[VerdictName, str]:
     """A job that fails in its only batch fails as that batch does, so `run` and `verify` say the same."""
     own = [each for each in batches if each.stage is not Stage.DROPPED]
-    receipt = own[0].receipt if len(own) == 1 and own[0].requests == requests else None
-    if receipt and VerdictName.VERIFIED not in (ruling.verdict, receipt.verdict):
+    receipt = own[0].receipt if len(own) == 1 and own[0].requests == facts.requests else None
+    failing = receipt and VerdictName.VERIFIED not in (ruling.verdict, receipt.verdict)
+    if receipt and failing and facts.stopped in {*_OF_A_BATCH, receipt.reason}:
         return receipt.verdict, receipt.reason
     return ruling.verdict, str(ruling.reason)
 
@@ -166,7 +169,7 @@ def job_discrepancies(receipt: JobReceipt) -> list[str]:
     def replay() -> tuple[Judge, VerdictName, str, RuleResults]:
         judge, facts = judge_in(receipt), facts_of(receipt.intent.batch_id, receipt.requests, batches, receipt.stop)
         ruling, rules = decide_job(judge, receipt.intent, facts, receipt.summary)
-        return judge, *_with_only_batch(ruling, batches, receipt.requests), rules
+        return judge, *_with_only_batch(ruling, batches, facts), rules
 
     return problems or [*_wrong_sums(receipt), *differences(receipt, replay)]
 

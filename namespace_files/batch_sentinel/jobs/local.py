@@ -1,0 +1,353 @@
+"""A job on the command line or in Python. Its manifest is in the state folder, and its working files in `out`."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from ..clock import Clock
+from ..errors import UsageError, write_error
+from ..files import scratch_folder, state_folder, write_atomically
+from ..providers.account import Account, require_a_key
+from ..results.folder import check_output_folder, writing_to
+from ..results.summary import Summary
+from ..rules.catalog import Catalog
+from ..settings import Settings
+from ..text import one_line
+from ..verification.decision import VerdictName
+from ..verification.job_receipt import JobReceipt, Stop, read_any
+from . import state_folder as records
+from .manifest import Manifest
+from .opening import Call, Survey, Terms, begin, damaged, fitted, survey
+from .order import Order, Submission, record_name
+from .parts import Errand
+from .planner import Finish, Wait
+from .policy import Policy
+from .progress import JobProgress, progress_of
+from .record import REMEMBERED_FOR
+from .rounds import LostRequestsError
+from .runner import Runner
+from .verdict import JobVerdict, conclude, explain, pending, preview, refusal
+from .view import View
+from .workspace import RECEIPT_FILE, SOURCE_FILE, Workspace
+
+TERMS = Terms(
+    key="--key",
+    again="--again",
+    retries="--retries {}",
+    raise_limit="--raise-max-tokens N",
+    tolerance="--max-unusable-pct",
+    rerun="run the same command",
+)
+WORK_FOLDER, _OWNER_FILE = ".job", "job.json"
+_LOCK_PAUSE = 5
+
+
+class _Owner(msgspec.Struct, frozen=True):
+    """Whose the working files are. With it, a rerun need not read an unchanged request file."""
+
+    manifest: str
+    job: str
+    stamp: str
+    survey: Survey
+
+
+@dataclass(frozen=True)
+class ManifestFile:
+    name: str
+
+    @classmethod
+    def of(cls, account: Account, key: str) -> "ManifestFile":
+        return cls(record_name(account, key))
+
+    @property
+    def path(self) -> Path:
+        return state_folder() / "jobs" / f"{self.name}.json"
+
+    @property
+    def cancellation(self) -> Path:
+        """`cancel` leaves this file for the run, which alone writes the manifest."""
+        return self.path.with_suffix(".cancelled")
+
+    def lock(self, purpose: str) -> FileLock:
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return FileLock(self.path.with_suffix(f".{purpose}.lock"))
+
+    def read(self) -> Manifest | str | None:
+        """Text says what is wrong with it."""
+        try:
+            return msgspec.json.decode(self.path.read_bytes(), type=Manifest)
+        except FileNotFoundError:
+            return None
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            return f"The manifest {self.path} is damaged, or from a later release ({one_line(error, 120)})"
+
+
+@dataclass(kw_only=True)
+class LocalJob:
+    file: Path
+    out: Path
+    settings: Settings
+    accounts: list[Account]
+    key: str | None
+    model: str | None
+    again: bool
+    adopt: str | None
+    policy: Policy
+    catalog: Catalog
+    clock: Clock
+    report: Callable[[JobProgress], None]
+
+    def preview(self) -> JobVerdict:
+        with writing_to(None), scratch_folder(None) as scratch:
+            found = survey(self.file, self.accounts, self.model, scratch)
+        if isinstance(found, Submission):
+            return self._refused(found)
+        account, place = self._account(found), ManifestFile.of(self._account(found), self.key or found.digest)
+        if isinstance(begun := self._begin(found, place), Stop):
+            return refusal(begun, self.key or found.digest, account.name)
+        return preview(begun[0], self.policy_in(account), account.name)
+
+    def run(self, *, once: bool) -> JobVerdict:
+        with writing_to(self.out), ExitStack() as stack:
+            stack.callback(_remove_if_empty, self.out if not self.out.exists() else None)
+            scratch, stamp, owner = stack.enter_context(scratch_folder(self.out)), self._stamp(), self._owner()
+            found = (
+                owner.survey
+                if owner and owner.stamp == stamp
+                else survey(self.file, self.accounts, self.model, scratch)
+            )
+            if isinstance(found, Submission):
+                return self._refused(found)
+            account, key = self._account(found), self.key or found.digest
+            require_a_key([account])
+            place = ManifestFile.of(account, key)
+            if not stack.enter_context(self._turn(place, once=once)):
+                busy = refusal(Stop("job_busy", "Another run of this job is under way.", True), key, account.name)
+                return msgspec.structs.replace(busy, verdict=VerdictName.PENDING) if once else busy
+            if isinstance(begun := self._begin(found, place), Stop):
+                return refusal(begun, key, account.name)
+            manifest, view = begun
+            self._check_folder(manifest)
+            work = stack.enter_context(self._work_folder(_Owner(place.name, manifest.id, stamp, found), scratch))
+            return _Run(self, account, place, manifest, view, work).to_its_end(once=once)
+
+    def _account(self, found: Survey) -> Account:
+        return next(account for account in self.accounts if account.name == found.account)
+
+    def policy_in(self, account: Account) -> Policy:
+        return fitted(self.policy, account, self.settings.accounts[account.name].max_enqueued_tokens)
+
+    def _refused(self, outcome: Submission) -> JobVerdict:
+        return refusal(Stop(outcome.reason, outcome.message), self.key, None, outcome.problems)
+
+    def _begin(self, found: Survey, place: ManifestFile) -> tuple[Manifest, View] | Stop:
+        if isinstance(stored := place.read(), str):
+            return damaged(stored, TERMS)
+        if stored and stored.cancelled_with is None and place.cancellation.exists():
+            stored.cancelled_with = stored.retries
+        call = Call(
+            self.key or found.digest, self.key is not None, os.urandom(8).hex() if self.again else None, self.adopt
+        )
+        return begin(found, stored, call, self.policy_in(self._account(found)), TERMS, self.clock.now())
+
+    def _stamp(self) -> str:
+        if not self.file.is_file():
+            raise UsageError(f"{self.file} is not a file.")
+        status, accounts = self.file.stat(), [(each.name, each.provider.name) for each in self.accounts]
+        return ascii((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns, accounts, self.model))
+
+    def _owner(self) -> _Owner | None:
+        try:
+            return msgspec.json.decode((self.out / WORK_FOLDER / _OWNER_FILE).read_bytes(), type=_Owner)
+        except (OSError, ValueError):
+            return None
+
+    @contextmanager
+    def _turn(self, place: ManifestFile, *, once: bool) -> Iterator[bool]:
+        """Runs of one job take turns. False if this one cannot wait."""
+        try:
+            lock = place.lock("run")
+            while not (taken := _take(lock)) and not once and self.clock.now() < (self.policy.deadline or float("inf")):
+                self.clock.sleep(_LOCK_PAUSE)
+        except OSError as error:
+            problem = f"Nothing was sent, because no manifest can be kept in {place.path.parent} (see XDG_STATE_HOME)"
+            raise write_error(problem, error) from error
+        try:
+            yield taken
+        finally:
+            lock.release()
+
+    def _check_folder(self, manifest: Manifest) -> None:
+        """Now, rather than after the job is paid for."""
+        check_output_folder(self.out, manifest.name, [self.file])
+        if (path := self.out / RECEIPT_FILE).exists():
+            with suppress(UsageError):
+                if isinstance(receipt := read_any(path), JobReceipt) and (
+                    receipt.intent.batch_id == manifest.name or not receipt.summary
+                ):
+                    return
+            raise UsageError(
+                f"{path} is not this job's receipt, and would be overwritten. Move it, or use another folder."
+            )
+
+    @contextmanager
+    def _work_folder(self, owner: _Owner, sections: Path) -> Iterator[Path]:
+        work = self.out / WORK_FOLDER
+        work.mkdir(mode=0o700, exist_ok=True)
+        lock = FileLock(work / "lock")
+        if not _take(lock):
+            raise UsageError(f"Another job is running in {self.out}. Use a separate folder for each job.")
+        try:
+            if (before := self._owner()) and before.job != owner.job:
+                other = ManifestFile(before.manifest).read()
+                if isinstance(other, Manifest) and other.id == before.job and any(work.glob("batch-*-usable.jsonl")):
+                    raise UsageError(
+                        f"{self.out} has the results of the job {other.key}. Use a separate folder for each job."
+                    )
+                for path in work.glob("*.jsonl"):
+                    path.unlink()
+            for path in sections.iterdir():
+                path.replace(work / path.name)
+            if before != owner:
+                write_atomically(work / _OWNER_FILE, msgspec.json.encode(owner))
+            yield work
+        finally:
+            lock.release()
+
+
+class _Run:
+    def __init__(
+        self, job: LocalJob, account: Account, place: ManifestFile, manifest: Manifest, view: View, work: Path
+    ) -> None:
+        self._job, self._account, self._place, self._manifest, self._view = job, account, place, manifest, view
+        self._work, self._saved, self._clock = work, b"", job.clock
+
+    def to_its_end(self, *, once: bool) -> JobVerdict:
+        job, manifest = self._job, self._manifest
+        files, policy = Workspace(self._work, given={SOURCE_FILE: job.file}), job.policy_in(self._account)
+        runner = Runner(self._account, manifest, self._view, policy, files, job.catalog, self._clock, self._note)
+        if receipt := self._finished_receipt():
+            shutil.rmtree(self._work)
+            return explain(receipt, runner, TERMS)
+        runner.batches.forget_missing()
+        self._save()
+        self._place.cancellation.unlink(missing_ok=True)
+        if self._view.resumed:
+            self._note(f"Resuming the job {manifest.key}.")
+        while not isinstance(action := runner.advance(), Finish):
+            if isinstance(action, Errand):
+                self._submit(runner, action)
+                continue
+            assert isinstance(action, Wait)
+            self._save()
+            if once:
+                return pending(runner)
+            self._note(None)
+            self._clock.sleep(max(action.until - self._clock.now(), 0))
+            self._heed_cancellation()
+        self._save()
+        verdict = conclude(runner, action.stop, TERMS, job.out)
+        self._save()
+        self._clean_up(verdict)
+        return verdict
+
+    def _note(self, event: str | None) -> None:
+        if event:
+            self._save()
+        self._job.report(progress_of(self._manifest, self._view, self._clock.now(), event))
+
+    def _save(self) -> None:
+        if (content := msgspec.json.encode(self._manifest) + b"\n") != self._saved:
+            try:
+                write_atomically(self._place.path, content)
+            except OSError as error:
+                raise write_error(f"Cannot keep the manifest {self._place.path}", error) from error
+            self._saved = content
+
+    def _heed_cancellation(self) -> bool:
+        if found := self._place.cancellation.exists():
+            self._manifest.cancelled_with = self._manifest.retries
+            self._note("The job was cancelled. What its batches have finished is still collected.")
+            self._place.cancellation.unlink()
+        return found
+
+    def _submit(self, runner: Runner, errand: Errand) -> None:
+        part = self._manifest.open_part
+        assert part
+        with self._place.lock("submit"):  # `cancel` takes it too, and so sees every batch.
+            if self._heed_cancellation():
+                return
+            self._save()
+            try:
+                file = runner.rounds.file_of(part)
+            except LostRequestsError as error:
+                self._view.stop = Stop("requests_lost", str(error), interrupted=True)
+                return
+            order = Order(self._account, file, errand.key, errand.named, None, errand.labels, errand.mark, errand.since)
+            again = errand.again_for or False
+            outcome = records.submit(
+                order, self._clock, warn=self._note, again=again, adopt=errand.adopt, create=errand.create
+            )
+            runner.parts.submitted(errand, outcome)
+            self._save()
+
+    def _finished_receipt(self) -> JobReceipt | None:
+        """If `out` has the verified results of this job, by this run's standard."""
+        job, manifest, tolerance = self._job, self._manifest, self._job.policy.tolerance
+        if not (manifest.finished and (path := job.out / RECEIPT_FILE).exists()) or any(self._work.glob("batch-*")):
+            return None
+        receipt = read_any(path)
+        if not (isinstance(receipt, JobReceipt) and receipt.verdict is VerdictName.VERIFIED and receipt.summary):
+            return None
+        wanted = (manifest.name, tolerance.max_unusable_pct, set(tolerance.accept), job.policy.checks)
+        inputs = receipt.intent.inputs
+        same = wanted == (receipt.intent.batch_id, inputs["max_unusable_pct"], set(inputs["accept"]), receipt.checks)
+        return receipt if same and not self._view.stale and _is_whole(job.out, receipt.summary) else None
+
+    def _clean_up(self, verdict: JobVerdict) -> None:
+        manifest, now = self._manifest, self._clock.now()
+        if verdict and verdict.results and not verdict.results.retry:
+            for part in (each for each in manifest.parts if each.replaces):
+                records.note_verified(self._account, str(part.batch_id), now)
+            _forget_old(now)
+        # Otherwise a later run may go on, after the provider has deleted the results.
+        if not manifest.parts or (verdict and not manifest.outstanding()):
+            shutil.rmtree(self._work)
+
+
+def _take(lock: FileLock) -> bool:
+    try:
+        return bool(lock.acquire(timeout=0))
+    except Timeout:
+        return False
+
+
+def _is_whole(out: Path, summary: Summary) -> bool:
+    return all(
+        (out / name).is_file() and (out / name).stat().st_size == size.bytes for name, size in summary.files.items()
+    )
+
+
+def _remove_if_empty(folder: Path | None) -> None:
+    with suppress(OSError):
+        if folder:
+            folder.rmdir()
+
+
+def _forget_old(now: float) -> None:
+    for path in (state_folder() / "jobs").glob("*.json"):
+        with suppress(OSError):
+            old = ManifestFile(path.stem).read() if now - path.stat().st_mtime > REMEMBERED_FOR else None
+            if (
+                isinstance(old, Manifest)
+                and (old.finished or not old.parts)
+                and now - old.last_sent_at > REMEMBERED_FOR
+            ):
+                for each in path.parent.glob(f"{path.stem}.*"):
+                    each.unlink()

@@ -1,0 +1,296 @@
+"""How a job ends: its merged files, its receipt, and its verdict as users get it."""
+
+from collections.abc import Iterator
+from math import ceil, inf
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from .. import advice
+from ..files import scratch_folder
+from ..model.failures import CANCELLED, EXPIRED
+from ..model.flaws import TRUNCATED
+from ..notify.message import Item, Message
+from ..prices.cost import describe_cost
+from ..results import tolerance
+from ..results.folder import publish, writing_to
+from ..results.summary import Summary
+from ..rules.judge import Intent, Result
+from ..text import counted, one_line
+from ..times import iso
+from ..verification import receipt as receipts
+from ..verification.decision import VerdictName
+from ..verification.job_receipt import JOB_CONTRACT, JobBatch, JobReceipt, Stage, Stop
+from .adoption import SAME_JOB_FOR
+from .manifest import Manifest, Part
+from .merge import merge, names_to_merge
+from .opening import Terms, already_finished
+from .policy import Policy
+from .preflight import Problem
+from .progress import progress_of
+from .rounds import LostRequestsError
+from .runner import Runner
+from .workspace import RECEIPT_FILE, batch_file
+
+DRY_RUN = "dry_run"
+
+
+class BatchOfJob(msgspec.Struct, frozen=True, kw_only=True):
+    batch_id: str | None  # None in a dry run.
+    round: int
+    requests: int
+    estimated_tokens: int  # Of input.
+    stage: str
+
+
+class JobVerdict(msgspec.Struct, frozen=True, kw_only=True):
+    verdict: VerdictName
+    reason: str
+    message: str
+    next_step: str | None = None
+    key: str | None = None
+    account: str | None = None
+    requests: int | None = None
+    counts: dict[str, int] | None = None
+    batches: list[BatchOfJob] = []
+    bounced: list[str] = []  # Batches that a full queue refused. They ran no request.
+    results: Summary | None = None
+    conditions: list[Result] = []
+    candidates: list[str] = []  # For `adopt`.
+    problems: list[Problem] = []  # Of the request file.
+    dedup_key: str
+
+    @property
+    def verified(self) -> bool:
+        return self.verdict is VerdictName.VERIFIED
+
+    def __bool__(self) -> bool:
+        """So that `if run(...)` is true only for VERIFIED."""
+        return self.verified
+
+    def __repr__(self) -> str:
+        return f"<JobVerdict {self.verdict} ({self.reason}): {one_line(self.message, 200)}>"
+
+    @property
+    def subject(self) -> str:
+        named = [each.batch_id for each in self.batches if each.round == 1 and each.batch_id]
+        return f"Batch {named[0]}" if len(named) == 1 == len(self.batches) else f"The job {self.key or ''}".strip()
+
+    def as_message(self, link: str | None = None) -> Message:
+        text = "\n".join(filter(None, (self.message, self.next_step and f"Next: {self.next_step}")))
+        heading = ", ".join(filter(None, (advice.whose(self.account), self.key and f"key {self.key}")))
+        return Message(
+            severity=self.verdict,
+            title=f"{self.subject} is {self.verdict} ({self.reason})",
+            items=[Item(heading or "No account was chosen", text)],
+            dedup_key=self.dedup_key,
+            link=link,
+        )
+
+
+def refusal(stop: Stop, key: str | None, account: str | None, problems: list[Problem] | None = None) -> JobVerdict:
+    """For a run that ends before it has a batch."""
+    return JobVerdict(
+        verdict=VerdictName.UNVERIFIABLE if stop.interrupted else VerdictName.FAILED,
+        reason=str(stop.reason),
+        message=stop.message,
+        key=key,
+        account=account,
+        problems=problems or [],
+        dedup_key=advice.dedup_key(account, f"submission/{key}" if key else "submission"),
+    )
+
+
+def pending(runner: Runner) -> JobVerdict:
+    manifest, view = runner.manifest, runner.view
+    troubles = [view.trouble, *(sight.trouble and f"{sight.trouble}." for sight in view.sights.values())]
+    sentences = [str(progress_of(manifest, view, runner.clock.now())), next(filter(None, troubles), None)]
+    running = bool(manifest.at_stage(Stage.SENT) or view.trouble)
+    return JobVerdict(
+        verdict=VerdictName.PENDING,
+        reason="still_running" if running else "queue_full",
+        message=" ".join(filter(None, [*sentences, None if running else "It waits for room in the provider's queue."])),
+        **_about(manifest, runner.account.name),
+    )
+
+
+def preview(manifest: Manifest, policy: Policy, account: str) -> JobVerdict:
+    """What a run would send, unless the provider's queue calls for smaller batches."""
+    planned: list[BatchOfJob] = []
+    for gap in manifest.gaps():
+        section, left = manifest.section(gap), gap.stop - gap.start
+        each = section.tokens / section.requests
+        most = min(policy.max_batch_requests or left, (policy.max_enqueued_tokens or inf) / each)
+        while left:
+            trial = policy.trial if policy.trial and not (planned or manifest.parts) else left
+            count = min(max(int(min(most, trial)), policy.min_batch_requests), left)
+            tokens, left = ceil(each * count), left - count
+            planned.append(
+                BatchOfJob(batch_id=None, round=gap.round, requests=count, estimated_tokens=tokens, stage="planned")
+            )
+    requests, tokens = sum(each.requests for each in planned), sum(each.estimated_tokens for each in planned)
+    about = _about(manifest, account)
+    earlier = f" It has {counted(len(about['batches']), 'batch', 'batches')} already." if about["batches"] else ""
+    return JobVerdict(
+        verdict=VerdictName.PENDING,
+        reason=DRY_RUN,
+        message=f"It would send {counted(requests, 'request')} in {counted(len(planned), 'batch', 'batches')}, "
+        f"with about {tokens:,} input tokens.{earlier} Nothing was sent.",
+        **about | {"batches": about["batches"] + planned},
+    )
+
+
+def conclude(runner: Runner, stop: Stop | None, terms: Terms, out: Path) -> JobVerdict:
+    """Writes the result files and the receipt to `out`, if there is anything to write."""
+    manifest, view, now = runner.manifest, runner.view, runner.clock.now()
+    manifest.queues, manifest.throttled = {}, False  # What the queue takes may have changed by the next run.
+    if not manifest.parts:
+        assert stop, "a job without a batch ends only by a stop"
+        return msgspec.structs.replace(refusal(stop, manifest.key, runner.account.name), candidates=view.candidates)
+    if view.stale and not view.created and now - manifest.last_sent_at > SAME_JOB_FOR:
+        manifest.finished = True
+        return refusal(already_finished(manifest, terms, now), manifest.key, runner.account.name)
+    runner.files.require([*names_to_merge(manifest), *(batch_file(part, RECEIPT_FILE) for part in manifest.parts)])
+    batches = [_batch(runner, part) for part in manifest.parts]
+    summaries = {
+        part.number: each.receipt.poll.summary
+        for part, each in zip(manifest.parts, batches, strict=True)
+        if part.stage is Stage.COLLECTED and each.receipt and each.receipt.poll.summary
+    }
+    summary, stop = _merged(runner, summaries, stop, out) if summaries else (None, stop)
+    limits = runner.policy.tolerance
+    inputs = {"max_unusable_pct": limits.max_unusable_pct, "accept": [str(each) for each in limits.accept]}
+    receipt = JobReceipt.of(
+        runner.catalog.judge(JOB_CONTRACT),
+        Intent(batch_id=manifest.name, started_at=None, inputs=inputs),
+        batches,
+        key=manifest.key,
+        judged_at=now,
+        requests=manifest.requests,
+        stop=stop,
+        checks=runner.policy.checks,
+        summary=summary,
+    )
+    if summary or not (out / RECEIPT_FILE).exists():  # That of an earlier run goes with its files.
+        receipt.write(out / RECEIPT_FILE)
+    manifest.finished = not (view.stop or manifest.at_stage(Stage.OPEN, Stage.SENT) or (stop and stop.interrupted))
+    return explain(receipt, runner, terms)
+
+
+def _merged(
+    runner: Runner, summaries: dict[int, Summary], stop: Stop | None, out: Path
+) -> tuple[Summary | None, Stop | None]:
+    unexplored = runner.manifest.unexplored and stop and (stop.interrupted or runner.view.stop)
+    doubt = runner.view.doubt or ("An earlier run may have sent them again." if unexplored else None)
+    with writing_to(out), scratch_folder(out) as stage:
+        try:
+            summary = merge(runner.rounds, summaries, runner.policy.tolerance.accept, doubt, stage)
+        except LostRequestsError as error:
+            return None, Stop("requests_lost", str(error), interrupted=True)
+        publish(stage, out, summary)
+    return summary, stop
+
+
+def _batch(runner: Runner, part: Part) -> JobBatch:
+    name = batch_file(part, RECEIPT_FILE)
+    # A batch that has to be read again may have the receipt of an earlier reading.
+    current = part.stage in (Stage.COLLECTED, Stage.FAILED) or runner.view.of(part).dedup_key
+    receipt = receipts.read(runner.files.path(name)) if current and runner.files.has(name) else None
+    return JobBatch(batch_id=part.batch_id, round=part.round, requests=part.requests, stage=part.stage, receipt=receipt)
+
+
+def explain(receipt: JobReceipt, runner: Runner, terms: Terms) -> JobVerdict:
+    manifest, view, summary = runner.manifest, runner.view, receipt.summary
+    about = _about(manifest, runner.account.name)
+    if cause := next(filter(None, (sight.dedup_key for sight in view.sights.values())), None):
+        about["dedup_key"] = cause
+    verified = receipt.verdict is VerdictName.VERIFIED
+    return JobVerdict(
+        verdict=receipt.verdict,
+        reason=receipt.reason,
+        message=" ".join(filter(None, _sentences(receipt, runner))),
+        next_step=None if verified else " ".join(filter(None, _steps(receipt, runner, terms))) or None,
+        counts=summary.counts if summary else None,
+        results=summary,
+        conditions=receipt.conditions,
+        candidates=view.candidates,
+        **about,
+    )
+
+
+def _about(manifest: Manifest, account: str) -> dict[str, Any]:
+    batches = [
+        BatchOfJob(
+            batch_id=part.batch_id,
+            round=part.round,
+            requests=part.requests,
+            estimated_tokens=part.tokens,
+            stage=str(Stage.FAILED if part.stage is Stage.DROPPED else part.stage),
+        )
+        for part in manifest.parts
+        if part.batch_id and not part.bounced
+    ]
+    return {
+        "key": manifest.key,
+        "account": account,
+        "requests": manifest.requests,
+        "batches": batches,
+        "bounced": [part.batch_id for part in manifest.parts if part.bounced],
+        "dedup_key": advice.dedup_key(account, batches[0].batch_id or "" if batches else f"submission/{manifest.key}"),
+    }
+
+
+def _sentences(receipt: JobReceipt, runner: Runner) -> Iterator[str | None]:
+    manifest, view, summary = runner.manifest, runner.view, receipt.summary
+    held = [part for part in manifest.parts if part.batch_id and part.holds_requests]
+    if held and (earlier := [part for part in held if part.batch_id not in view.created]):
+        billed = "nothing more was billed" if len(earlier) == len(held) else "its earlier batches were not billed again"
+        yield f"The job was adopted: it began at {iso(earlier[0].at)}, and {billed}."
+    yield receipt.stop.message if receipt.stop else None
+    if summary:
+        yield tolerance.describe(summary, runner.policy.tolerance.max_unusable_pct)
+        if unsent := sum(gap.stop - gap.start for gap in manifest.gaps(1)):
+            yield f"{counted(unsent, 'request was', 'requests were')} not sent."
+    yield describe_cost(summary.cost) if summary else None
+    if len(held) > 1:
+        rounds = max(part.round for part in held)
+        yield f"It took {len(held):,} batches{f' in {rounds} rounds' if rounds > 1 else ''}."
+    if summary and summary.unusable and receipt.verdict is not VerdictName.VERIFIED:
+        errors = (each for each in summary.errors if each.code not in (EXPIRED.code, CANCELLED.code))
+        yield next((f"Most common error ({error.count:,}): {error}." for error in errors), None)
+    yield f"{view.adopt} was not adopted, because no submission was waiting for a batch." if view.adopt else None
+
+
+def _steps(receipt: JobReceipt, runner: Runner, terms: Terms) -> Iterator[str | None]:
+    manifest, summary, stop = runner.manifest, receipt.summary, receipt.stop
+    more_rounds = terms.retries.format(max(len(manifest.rounds), manifest.retries + 1))
+    if runner.view.stop or (stop and stop.interrupted):
+        yield f"To continue the job, {terms.rerun}. Nothing is paid for twice."
+    elif manifest.cancelled_with is not None:
+        yield f"{advice.ASK_WHO_CANCELLED} To send what is left, {terms.rerun} with {more_rounds}."
+    elif manifest.at_stage(Stage.FAILED):
+        yield f"Fix the cause, then {terms.rerun} with {terms.again}, which sends only what has not run."
+        yield f"If the request file has to change, give it its own {terms.key}."
+    elif stop and stop.reason == "batch_in_doubt":
+        yield f"Do not use these results. The conditions that the batch fails are in {RECEIPT_FILE}."
+    elif stop and stop.reason == "queue_full":
+        yield f"Check what else uses the account's queue, then {terms.rerun}."
+    elif summary:
+        yield from _about_answers(runner, summary, terms, more_rounds)
+
+
+def _about_answers(runner: Runner, summary: Summary, terms: Terms, more_rounds: str) -> Iterator[str | None]:
+    outstanding, unsent = runner.manifest.outstanding(), any(runner.manifest.gaps(1))
+    rounds = f" and {more_rounds}" if len(runner.manifest.rounds) > 1 else ""
+    lasting = (error for error in summary.errors if not error.retryable and error.code != TRUNCATED.code)
+    yield next((error.advice for error in lasting), None)
+    if any(loss.token_limit is not None and not runner.policy.accepts(loss) for loss in outstanding):
+        yield f"To redo the truncated answers with a higher limit, {terms.rerun} with {terms.raise_limit}{rounds}."
+    if redone := sum(count for loss, count in outstanding.items() if runner.policy.redoes(loss)):
+        yield f"{counted(redone, 'request')} can be retried: {terms.rerun} with {more_rounds}."
+    yield (
+        f"To send the rest all the same, {terms.rerun} with a higher {terms.tolerance}."
+        if unsent
+        else tolerance.way_to_pass(summary)
+    )
