@@ -122,7 +122,8 @@ variables:
     {{ (outputs.ask.onResume.reason ?? '') | trim == '' ? 'without a reason, so the flow stops' : 'because: ' ~ (outputs.ask.onResume.reason | toJson) }}.
     {% elseif outputs.step.vars.ending.ask ?? false %}Nobody answered in time. {% endif %}{{
     outputs.page_broken_flow.outputs.message ?? outputs.step.vars.ending.brief ?? 'The execution was stopped, and its batches were not. Execute the flow again with the same inputs to go on.' }}{{
-    (outputs.notify.state ?? 'SUCCESS') == 'SUCCESS' ? '' : ' Nobody was notified: see the subflow of the task `notify`.' }}
+    (outputs.notify.state ?? 'SUCCESS') == 'SUCCESS' ? '' : (fromJson(outputs.step.vars.ending.notification) contains 'notice'
+    ? ' Not every destination was reached' : ' Nobody was notified') ~ ': see the subflow of the task `notify`.' }}
 
 tasks:
   - id: settings
@@ -303,7 +304,7 @@ tasks:
 
   - id: notify
     type: io.kestra.plugin.core.flow.Subflow
-    description: Post FAILED to Slack, and page for any other verdict but VERIFIED.
+    description: Post FAILED. Page for any other verdict but VERIFIED, and to ask a person. VERIFIED resolves earlier pages.
     runIf: "{{ outputs.step.vars.ending.notification is defined }}"
     namespace: "{{ flow.namespace }}"
     flowId: batch-notify
@@ -327,6 +328,16 @@ tasks:
       - {id: job, type: STRING, defaults: "The job is {{ labels.verdict }}. {{ outputs.step.vars.ending.message ?? '' }}", displayName: Job, description: This is also the last line of the execution's log.}
       - {id: decision, type: SELECT, values: [Stop, Go on anyway], defaults: Stop, displayName: Decision, description: Going on lets the calling flow use the results. The verdict stays.}
       - {id: reason, type: STRING, required: false, displayName: Reason, description: Kept with the execution. Going on needs one.}
+
+  - id: resolve
+    type: io.kestra.plugin.core.flow.Subflow
+    description: Resolve the incident that asked, now that a person has answered.
+    runIf: "{{ outputs.ask.onResume is defined and outputs.step.vars.ending.answered is defined }}"
+    namespace: "{{ flow.namespace }}"
+    flowId: batch-notify
+    inheritLabels: true
+    transmitFailed: false
+    inputs: {notification: "{{ outputs.step.vars.ending.answered }}"}
 
   - id: go_on_unverified
     type: io.kestra.plugin.core.execution.Fail

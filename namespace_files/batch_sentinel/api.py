@@ -19,11 +19,10 @@ from .jobs.local import LocalJob
 from .jobs.order import read_answer, read_key
 from .jobs.policy import Policy
 from .jobs.progress import JobProgress
-from .jobs.verdict import JobVerdict
 from .model.batch import read_batch_id
 from .providers.account import require_a_key
 from .providers.base import Source
-from .records import Collection, Verdict
+from .records import Collection, JobVerdict, Verdict
 from .reports.history import Entry, remember
 from .results.collector import Collector
 from .results.folder import check_output_folder
@@ -252,7 +251,8 @@ def run(
         report=on_progress or (lambda _progress: None),
     )
     require_writable(Path(out))
-    return job.preview() if dry_run else job.run(once=once)
+    verdict = job.preview() if dry_run else job.run(once=once)
+    return JobVerdict.of(verdict, out if verdict.results else None)
 
 
 def _seconds(timeout: timedelta | str | float | None) -> float | None:

@@ -8,6 +8,7 @@ import msgspec
 
 from .errors import UsageError
 from .inputs import read_path
+from .jobs import verdict as jobs
 from .results import tolerance
 from .tables.libraries import library
 from .tables.source import DataFrame
@@ -49,6 +50,13 @@ class Verdict(HasRows, verdict.Verdict, frozen=True, kw_only=True, dict=True):
 
     def __repr__(self) -> str:
         return f"<Verdict {self.verdict} {self.batch_id} ({self.reason}): {one_line(self.message, _SHOWN)}>"
+
+
+class JobVerdict(HasRows, jobs.JobVerdict, frozen=True, kw_only=True, dict=True):
+    """Whether a job's results may be used. It is true only if it is VERIFIED."""
+
+    def __repr__(self) -> str:
+        return f"<JobVerdict {self.verdict} ({self.reason}): {one_line(self.message, _SHOWN)}>"
 
 
 class Collection(HasRows, tolerance.Collection, frozen=True, kw_only=True, dict=True):

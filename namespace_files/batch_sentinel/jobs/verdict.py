@@ -17,7 +17,7 @@ from ..results import tolerance
 from ..results.folder import publish, writing_to
 from ..results.summary import Summary
 from ..rules.judge import Intent, Result
-from ..text import counted, one_line
+from ..text import counted
 from ..times import iso
 from ..verification import receipt as receipts
 from ..verification.decision import VerdictName
@@ -68,9 +68,6 @@ class JobVerdict(msgspec.Struct, frozen=True, kw_only=True):
     def __bool__(self) -> bool:
         """So that `if run(...)` is true only for VERIFIED."""
         return self.verified
-
-    def __repr__(self) -> str:
-        return f"<JobVerdict {self.verdict} ({self.reason}): {one_line(self.message, 200)}>"
 
     @property
     def subject(self) -> str:

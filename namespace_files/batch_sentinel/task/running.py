@@ -11,6 +11,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
+from .. import advice
 from ..errors import UsageError
 from ..jobs import opening
 from ..jobs.manifest import Manifest, Part
@@ -33,7 +34,7 @@ from ..verification.decision import VerdictName
 from ..verification.job_receipt import Stage, Stop
 from . import forms, naps
 from .costs import count_cost
-from .ending import notification, report
+from .ending import announce, report, resolution
 from .job import INVALID_CALL, Job
 from .protocol import Outputs, as_json, counter, log
 from .verification import QUESTION, read_timeout
@@ -297,11 +298,17 @@ def _ending(job: Job, verdict: JobVerdict, runner: Runner | None = None) -> Outp
         "ask": ask,
         **report(message),
     }
-    # A flow that broke has paged for itself.
-    if ask or not (verdict or verdict.reason == _BROKEN or job.is_typo(verdict.reason)):
+    batch_ids = [each.batch_id for each in verdict.batches if each.batch_id]
+    keys = {verdict.dedup_key, advice.dedup_key(verdict.account, f"submission/{verdict.key}")}
+    over = resolution(job, batch_ids=batch_ids, dedup_keys=sorted(keys))
+    if verdict:
+        ending |= over
+    elif ask or not (verdict.reason == _BROKEN or job.is_typo(verdict.reason)):  # A broken flow has paged for itself.
         message = replace(message, items=[*message.items, *[QUESTION] * ask])
+        pipeline = job.input("pipeline") if job.input("pipeline") in job.settings.pipelines else None
         page = ask or verdict.verdict is not VerdictName.FAILED
-        ending |= notification(message, page=page, has_slack=job.settings.slack is not None)
+        ending |= announce(job, message, page=page, batch_ids=batch_ids[:1], pipeline=pipeline)
+        ending |= {"answered": over["notification"]} if ask and over else {}
     for part in runner.manifest.parts if runner and retry else ():
         if runner and part.batch_id == retry and (receipt := runner.files.at_hand(batch_file(part, RECEIPT_FILE))):
             (OUT / "retry-receipt.json").write_bytes(receipt.read_bytes())

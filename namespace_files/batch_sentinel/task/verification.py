@@ -230,13 +230,9 @@ def _in_form(verdict: Verdict, form: str, account: Account) -> Verdict:
     steps = [forms.in_form(verdict.next_step, form)] if verdict.next_step else []
     if steps and (results := verdict.results) and results.files:
         steps.append("The result files are among the execution's outputs.")
-        if results.retry and RETRY_FILE in results.files and account.provider.submission:
-            given = (
-                f"the same file and key, and {forms.field('retry_once')} on"
-                if form == forms.RUN
-                else "the file `retry`"
-            )
-            steps.append(f"To retry those requests, execute {forms.RUN} with {given}.")
+        # A job retries its own batches.
+        if results.retry and RETRY_FILE in results.files and account.provider.submission and form != forms.RUN:
+            steps.append(f"To retry those requests, execute {forms.RUN} with the file `retry`.")
     message = forms.in_form(verdict.message, form)
     return msgspec.structs.replace(verdict, message=message, next_step=" ".join(steps) or None)
 
