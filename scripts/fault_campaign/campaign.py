@@ -17,7 +17,7 @@ KINDS = [
     ("check", checking.run, list(DIALECTS)),
     ("verify", verifying.run, list(DIALECTS)),
     ("collect", collecting.run, list(DIALECTS)),
-    ("submit", submitting.run, ["openai", "anthropic"]),
+    ("submit", submitting.run, ["openai", "anthropic", "openai", "anthropic", "bedrock", "vertex"]),
     ("judge", judging.run, [*DIALECTS, "openai", "openai", "anthropic", "anthropic"]),
     ("overwrite", overwriting.run, list(DIALECTS)),
 ]

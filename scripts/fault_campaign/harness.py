@@ -13,6 +13,7 @@ from google.oauth2.credentials import Credentials
 from httpx._urlparse import urlparse
 
 from batch_sentinel import api
+from batch_sentinel.providers.bedrock.submission import BedrockSubmission
 from batch_sentinel.providers.vertex.sign_in import GoogleCredentials
 from batch_sentinel.rules.catalog import Catalog
 from batch_sentinel.sandbox.sandbox import DIALECTS
@@ -44,6 +45,7 @@ def in_process(handle: Callable[[httpx.Request], httpx.Response]) -> Iterator[Pa
             patch.object(running, "health_rules", lambda _: rules),
             # Google's library would fetch its token over a socket of its own.
             patch.object(GoogleCredentials, "_load", lambda *_: Credentials(KEY)),  # type: ignore[no-untyped-call]
+            patch.object(BedrockSubmission, "min_requests", 1),
             *(patch.object(dialect, "largest_page", PAGE_SIZE) for dialect in DIALECTS.values()),
         ]
         for change in changes:

@@ -20,6 +20,12 @@ KEY = "sk-campaign-0123456789abcdef"
 # Small, so that a few batches fill several pages.
 PAGE_SIZE = 3
 _PAGE_SIZES = ("limit", "pageSize", "page_size", "maxResults")
+# By the end of the path: the member that has the batches, and the one that names each.
+_LISTINGS = {
+    "batches": ("data", "id"),
+    "model-invocation-jobs": ("invocationJobSummaries", "jobArn"),
+    "batchPredictionJobs": ("batchPredictionJobs", "name"),
+}
 
 
 @dataclass
@@ -109,9 +115,10 @@ class Network:
         reply = self.account.handle(call)
         unborn = {batch.id for batch in self.account.created if batch.created_at > self.clock.now()}
         self.clock.sleep(lag)
-        if unborn and call.path.endswith("/batches"):
-            page = json.loads(reply.body)
-            return Reply.json(page | {"data": [item for item in page["data"] if item["id"] not in unborn]})
+        if unborn and (names := _LISTINGS.get(call.path.rpartition("/")[2])):
+            page, (items, named) = json.loads(reply.body), names
+            shown = [item for item in page.get(items, []) if item[named].rpartition("/")[2] not in unborn]
+            return Reply.json(page | {items: shown})
         return Reply(404) if call.path.rpartition("/")[2] in unborn else reply
 
     def _body(self, reply: Reply, served: Served) -> Iterator[bytes]:

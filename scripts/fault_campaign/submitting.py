@@ -52,7 +52,8 @@ def _draw(world: World) -> Script:
 
 
 def submit(world: World, file: Path, key: str | None, *, adopt: str | None = None, again: bool = False) -> Submission:
-    order = read_order(file, settings.load(None, world.secrets).open_accounts(world.secrets), key)
+    accounts = settings.load(world.config, world.secrets).open_accounts(world.secrets)
+    order = read_order(file, accounts, key, model=world.account.batch_type.default_model if world.config else None)
     assert isinstance(order, Order), order
     warnings: list[str] = []
     world.network.served.clear()

@@ -13,6 +13,7 @@ from batch_sentinel.clock import VirtualClock
 from batch_sentinel.providers import PROVIDERS
 from batch_sentinel.sandbox import Batch, Receiver, Script
 from batch_sentinel.sandbox.batch import Request
+from batch_sentinel.sandbox.bedrock import BedrockAccount
 from batch_sentinel.sandbox.cloud import CloudAccount, CloudBatch
 from batch_sentinel.sandbox.cloud_storage import GoogleAccount
 from batch_sentinel.sandbox.sandbox import DIALECTS
@@ -79,6 +80,8 @@ class World:
     def _settings_of(self, account: CloudAccount) -> Path:
         """No variable makes an account at a cloud."""
         account.objects_per_page = PAGE_SIZE
+        if isinstance(account, BedrockAccount):
+            account.min_records = 1
         if isinstance(account, GoogleAccount):
             account.issuer.accepts = KEY.__eq__  # type: ignore[method-assign,assignment]
         secret = PROVIDERS[self.provider].key_variable
