@@ -112,6 +112,13 @@ def test_an_input_of_several_objects(world, name, uri):
     assert Path("out/retry.jsonl").read_bytes() == lines[0]
 
 
+@pytest.mark.parametrize(("apart", "rules"), [(60, ["twin_batches"]), (HOUR, [])])
+def test_jobs_on_one_object_are_twins_only_if_it_can_hardly_have_been_replaced(world, account, apart, rules):
+    for age in (60, 60 + apart):
+        account.add(Script(age=age, duration=None, input_file_id=f"{account.settings['bucket']}/today.jsonl"))
+    assert [finding.rule for finding in world.check().findings] == rules
+
+
 def test_a_batch_is_found_by_its_full_name_but_not_by_that_of_another_region(world, account):
     name = full_name(account, batch := account.add())
     assert (world.verify(name).verdict, world.verify(name).batch_id) == ("VERIFIED", batch.id)

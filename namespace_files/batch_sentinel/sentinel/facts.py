@@ -16,10 +16,11 @@ from ..results.requests import digest_on
 from ..rules.health import HealthRules
 from ..settings.pipelines import Match, Pipeline, Thresholds
 from ..text import counted
-from ..times import DAY, HOUR, span
+from ..times import DAY, HOUR, MINUTE, span
 from .jobs import BLANK_JOB, Job
 from .records import COLLECTION_KEPT_FOR
 
+_SAME_OBJECT_FOR = 15 * MINUTE
 _NAMED_IN_A_POOL = 3
 _NAMED_TWINS = 10
 _NO_MATCH = Match()
@@ -197,6 +198,11 @@ def find_twins(batches: Iterable[Batch], end_unknown: Collection[str]) -> Iterat
             return inf
         return batch.created_at if batch.id in end_unknown else batch.ended_at or batch.created_at
 
+    def same_input_until(batch: Batch) -> float:
+        """An object in a bucket is often replaced for the next job, under the same name."""
+        in_bucket = any("://" in file for file in batch.input_files)
+        return batch.created_at + _SAME_OBJECT_FOR if in_bucket and not digest_on(batch) else inf
+
     for same_work in _by_work([batch for batch in batches if _may_be_billed(batch)]):
         group, busy_until = list[Batch](), -inf
         for batch in sorted(same_work, key=lambda batch: (batch.created_at, -end(batch), batch.id)):
@@ -204,7 +210,7 @@ def find_twins(batches: Iterable[Batch], end_unknown: Collection[str]) -> Iterat
                 yield from [group] if len(group) > 1 else ()
                 group = []
             group.append(batch)
-            busy_until = max(busy_until, end(batch))
+            busy_until = max(busy_until, min(end(batch), same_input_until(batch)))
         yield from [group] if len(group) > 1 else ()
 
 
