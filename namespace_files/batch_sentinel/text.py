@@ -7,6 +7,10 @@ from decimal import Decimal
 
 # Controls, lone surrogates and direction overrides: each can forge a line, drive a terminal or break an encoder.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]+")
+# What a spreadsheet would evaluate. It takes a plain number, such as -5, as a number.
+_FORMULA = re.compile(
+    r"[\t\r]|(?![+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?\Z)\s*[-=+@\uff1d\uff0b\uff0d\uff20]"
+)
 
 
 def one_line(text: object, limit: int = 300) -> str:
@@ -14,6 +18,11 @@ def one_line(text: object, limit: int = 300) -> str:
     line = str(text)
     line = (line if line.isprintable() else _UNPRINTABLE.sub(" ", line)).strip()
     return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def not_a_formula(text: str) -> str:
+    """Outside text as a cell of a CSV file."""
+    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def counted(count: int, singular: str, plural: str = "") -> str:

@@ -7,13 +7,14 @@ import argparse
 import os
 import platform
 
-from benchmarks import engine_load, reading, reports, results
+from benchmarks import engine_load, reading, reports, results, tables
 from benchmarks.measuring import Bench
 
 PARTS = {
     "files": results.against_baseline,
     "collect": results.against_sdk,
     "growth": results.growth,
+    "tables": tables.against_pandas,
     "sentinel": reading.sentinel,
     "poll": reading.poll,
     "report": reports.against_paging,

@@ -106,6 +106,8 @@ def test_ion_as_kestra_stores_it():
         ("{{ Review text }} {{ items | upper }}\n", "Good A\n"),
         ("{% raw %}{{ Review text }}{% endraw %} {{ row | int + 1 }}", "{{ Review text }} 6"),
         ('{"a": {"b": "{{ items }}"}} <&>', '{"a": {"b": "a"}} <&>'),
+        ("{{ ITEMS }} {{ review TEXT }}", "a Good"),
+        ("{{ ITEMS | upper }} {{ review TEXT }}", "A Good"),
         ('{{ other | default("none") }} {{ items }}', "none a"),
     ],
 )
@@ -136,6 +138,7 @@ def test_a_json_template_is_read_as_json():
         (chat(model="claude-haiku-4-5"), "not a request for Anthropic. The params need max_tokens"),
         ({"custom_id": "{{ id }}", "body": chat()}, "whole request line"),
         (chat(temperature=float("nan")), "JSON does not allow"),
+        ("model: m\nenum: [yes, no]", "template.yaml:2: versions of YAML read yes differently"),
         ("model: m\nmessages:\n  - role: user\n    content: {{ text }}", "template.yaml:4: .*Quote a value"),
         ('model: m\nmessages:\n  - role: user\n    content: "{{ no }}"', "template.yaml:4: .*no column 'no'"),
     ],

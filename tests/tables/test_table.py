@@ -1,6 +1,7 @@
 import base64
 import csv
 import json
+import random
 import struct
 from datetime import date
 from pathlib import Path
@@ -12,6 +13,7 @@ import pytest
 import batch_sentinel
 from batch_sentinel import TableError, UsageError
 from batch_sentinel.model.answer import Outcome
+from batch_sentinel.tables import answers, arrow_sheet, csv_source
 from tests.model.samples import answer, embeddings, http_failure, jsonl, message, request, result, structured
 from tests.tables.samples import built, folder, rows, write, write_csv
 
@@ -51,8 +53,8 @@ def test_an_accepted_answer_keeps_its_outcome_and_has_no_error():
 def test_fields_get_the_type_of_all_their_values():
     usual = {"n": 1, "score": 1, "ok": True, "tags": [], "mixed": 1, "big": 1, "Text": "t", "inner": {"a": 1}}
     late = {"score": 0.5, "tags": ["x"], "mixed": "x", "big": 2**64, "late": "y"}
-    answers = [answer(str(number), json.dumps(usual)) for number in range(1500)]
-    table = batch_sentinel.table(folder(*answers, answer("z", json.dumps(late)))).to_arrow()
+    lines = [answer(str(number), json.dumps(usual)) for number in range(1500)]
+    table = batch_sentinel.table(folder(*lines, answer("z", json.dumps(late)))).to_arrow()
     fields = table.select(range(9, table.num_columns))
     assert {field.name: str(field.type) for field in fields.schema} == {
         "n": "int64",
@@ -252,3 +254,36 @@ def test_only_an_earlier_table_is_replaced():
     for out in (write_csv(), write("mine.parquet", "mine")):
         with pytest.raises(UsageError, match="would be overwritten"):
             batch_sentinel.table(results, out=out)
+
+
+@pytest.mark.parametrize(("inside", "blemish"), [("\n", ""), ("\r\n", ""), ("\n", "\n"), ("\n", " , \n")])
+def test_parquet_and_csv_have_the_same_rows_over_many_segments(monkeypatch, inside, blemish):
+    """After a row that is not regular, the fast CSV reader hands over to the tolerant one."""
+    monkeypatch.setattr(arrow_sheet, "_SEGMENT_BYTES", 1000)
+    monkeypatch.setattr(arrow_sheet, "_GROUP_BYTES", 20_000)
+    monkeypatch.setattr(answers, "BLOCK_ROWS", 1)
+    monkeypatch.setattr(csv_source, "_ARROW_BLOCK_BYTES", 500)
+    numbers = random.Random(0).sample(range(1000), 1000)
+    results = folder(*(answer(f"{n:04}", json.dumps({"n": n, "pad": "x" * 500})) for n in numbers))
+    lines = [f'{n:04},"a{inside}""{n}"""\r\n' + blemish * (n == 700) for n in range(1000)]
+    source = write("rows.csv", "\ufeffid,note\r\n" + "".join(lines))
+    expected = [(f"{n:04}", f'a{inside}"{n}"', n) for n in range(1000)]
+    batch_sentinel.table(results, out="answers.parquet", join=source)
+    assert pq.ParquetFile("answers.parquet").num_row_groups > 5
+    assert [(row["id"], row["note"], row["n"]) for row in pq.read_table("answers.parquet").to_pylist()] == expected
+    assert [(row["id"], row["note"], int(row["n"])) for row in read_csv(results, join=source)] == expected
+
+
+@pytest.mark.parametrize("total", [30, 34])
+def test_the_tokens_add_up_to_the_summarys(total):
+    line = answer("a")
+    line["response"]["body"]["usage"] = {
+        "prompt_tokens": 20,
+        "completion_tokens": 10,
+        "total_tokens": total,
+        "prompt_tokens_details": {"cached_tokens": 7, "cache_write_tokens": 5},
+        "completion_tokens_details": {"reasoning_tokens": 4},
+    }
+    results = folder(line)
+    tokens = json.loads(Path(results, "summary.json").read_text())["tokens"]
+    assert rows(results, *(f"{name}_tokens" for name in tokens)) == [(20, total - 20, 7, 5, 4)] == [(*tokens.values(),)]

@@ -35,5 +35,9 @@ def original(request_id: str) -> str:
     return request_id
 
 
+def originals(request_ids: list[str]) -> list[str]:
+    return list(map(original, request_ids)) if _ENCODED in "".join(request_ids) else request_ids
+
+
 def _encoded(row_id: str) -> str:
     return _ENCODED + base64.urlsafe_b64encode(row_id.encode()).decode().rstrip("=")

@@ -10,12 +10,12 @@ from .decoding import ANY_JSON, UNDECODABLE, decode
 from .schemas import is_blank
 
 
-class Call(Struct, gc=False, array_like=True):
+class Call(Struct, gc=False):
     name: str
     arguments: str  # JSON text, as a rule
 
 
-class Reply(Struct, gc=False, array_like=True):
+class Reply(Struct, gc=False):
     """Of several choices, the first."""
 
     id: str | None

@@ -1,6 +1,7 @@
 """What a provider supplies so that a row can become a request, and a result line a row."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
 
@@ -21,8 +22,15 @@ class RowFormat(Struct, frozen=True, kw_only=True):
     request: Callable[[str, Json, str | None], Json]
     # Raises one of UNDECODABLE on a line that it cannot parse.
     reply: Callable[[bytes], Reply]
+    # A faster reader for some lines at once. It gives None, or raises as `reply` does, if one is not of the usual kind.
+    usual_replies: Callable[[list[bytes]], list[Reply] | None] | None = None
     # Whether a body can only be meant for this provider.
     suits: Callable[[Json], bool] = _never
+
+    def read_all(self, lines: list[bytes]) -> list[Reply]:
+        with suppress(*UNDECODABLE):
+            return (self.usual_replies and self.usual_replies(lines)) or list(map(self.reply, lines))
+        return list(map(self.read, lines))
 
     def read(self, line: bytes) -> Reply:
         """Also takes NaN and lone surrogates. The reply has no id if the line is in no known shape."""

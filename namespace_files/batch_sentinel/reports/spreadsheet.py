@@ -4,6 +4,7 @@ import csv
 import io
 from decimal import Decimal
 
+from ..text import not_a_formula
 from .figures import Cell, Figures, UsageReport
 from .wording import UNKNOWN
 
@@ -22,15 +23,10 @@ def _row(cell: Cell, *, complete: bool) -> list[str]:
     figures = (getattr(cell, name) for name in _FIGURES)
     return [
         cell.day,
-        _text(cell.pipeline or ""),
-        _text(cell.model or UNKNOWN),
+        not_a_formula(cell.pipeline or ""),
+        not_a_formula(cell.model or UNKNOWN),
         # A spreadsheet would take an empty cell as zero.
         *(UNKNOWN if figure is None else f"{Decimal(str(figure)):f}" for figure in figures),
-        _text(cell.errors[0].code if cell.errors else ""),
+        not_a_formula(cell.errors[0].code if cell.errors else ""),
         str(complete).lower(),
     ]
-
-
-def _text(value: str) -> str:
-    """A spreadsheet would run it as a formula."""
-    return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value

@@ -1,20 +1,17 @@
-"""The requests of a result folder, each with its outcome and reply. They wait in a scratch file, in any order."""
+"""Reads a result folder into a sheet: each request once, with its outcome and its reply."""
 
-import os
-from array import array
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, count, repeat
+from collections.abc import Iterator, Sequence
+from itertools import count
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
-from msgspec.structs import asdict
 
 from ..errors import TableError, UsageError
 from ..model.answer import Outcome, Usage
 from ..model.decoding import ANY_JSON, UNDECODABLE, decode
-from ..model.ids import original
+from ..model.ids import original, originals
 from ..model.reply import Reply, as_json
 from ..providers import PROVIDERS
 from ..providers.base import Provider
@@ -22,166 +19,175 @@ from ..providers.rows import rows_of
 from ..results.jsonl import read_blocks
 from ..results.summary import INCOMPLETE_FILE, REJECTED_FILE, SUMMARY_FILE, USABLE_FILE, Summary
 from ..text import counted, one_line
-from .columns import Survey
+from .columns import Column, Survey
+from .sheet import CALLS, ERROR, TEXT, TOKENS, USUAL, VECTOR, VECTORS, Cells, Sheet, objects_in
+from .source import BLOCK_BYTES, BLOCK_ROWS
 
 MAX_FIELDS = 500  # With more, the names in the answers are data, and not a schema's.
-TOKENS = ("input", "output", "cached", "cache_write", "reasoning")
-_NO_FIELDS: dict[str, Any] = {}
+# The id as the table had it. A request whose id is not known is under its place.
+Key = str | int
+
 _OUTCOMES = frozenset(map(str, Outcome))
 _ID_MEMBERS = list(dict.fromkeys(each.line_format.id_member for each in PROVIDERS.values()))
 _CHANGED = "Collect the results again."
-
-
-class Row(Reply, gc=False, array_like=True):
-    """A Reply can be decoded as a Row, so a usable line needs no Row of its own."""
-
-    outcome: str = Outcome.USABLE.value
-    error: str | None = None  # Set unless the answer is usable or accepted.
-
-
-_encode = msgspec.msgpack.Encoder().encode
-_decode_row = msgspec.msgpack.Decoder(Row).decode
-
-
-def fields_in(replies: Iterable[Reply]) -> list[dict[str, Any]]:
-    """The top-level fields of each answer that is a JSON object."""
-    found = []
-    for reply in replies:
-        text = reply.calls[0].arguments if reply.calls else reply.text
-        value = as_json(text) if text and text[0] in "{ \n\r\t" else None
-        found.append(value if type(value) is dict else _NO_FIELDS)
-    return found
+_DUPLICATE = f"duplicate: The request has more than one result line. They are in {REJECTED_FILE}."
+_UNNAMED = "no_result_line: The id is not known, because the results were collected without the request file."
 
 
 class Answers:
-    def __init__(self, folder: Path, scratch: BinaryIO) -> None:
-        self._folder, self._scratch = folder, scratch
-        self._offsets = array("Q", [0])
+    def __init__(self, folder: Path, sheet: Sheet) -> None:
+        self._folder, self._sheet, self._count = folder, sheet, 0
         self._provider: Provider | None = None
+        self._has_calls, self._most_vectors = False, 0
+        self._duplicates: dict[str, Usage] = {}
         self.summary = _read_summary(folder)
-        # By id, as the table had it. A request without an id is under its place.
-        self.places: dict[str | int, int] = {}
+        self.places: dict[Key, int] = {}
         self.fields: Survey | None = Survey()  # None if there are too many.
-        self.has_calls, self.most_vectors = False, 0
         self.outcomes: Counter[str] = Counter()
         self.strays = 0
-        for before, lines in self._blocks(USABLE_FILE):
-            self._add_usable(before, lines)
-        for before, lines in self._blocks(REJECTED_FILE):
-            for number, line in enumerate(lines, start=before + 1):
-                if not line.isspace():
-                    self._add_rejected(number, line)
-
-    def __len__(self) -> int:
-        """Places are below this."""
-        return len(self._offsets) - 1
+        for numbers, lines in self._blocks(USABLE_FILE):
+            self._add_usable(numbers, lines)
+        for numbers, lines in self._blocks(REJECTED_FILE):
+            self._add_rejected(numbers, lines)
+        if replies := [Reply(name, usage=usage) for name, usage in self._duplicates.items()]:
+            self._note(list(self._duplicates), [Outcome.DUPLICATE] * len(replies), REJECTED_FILE, [])
+            self._store(replies, [Outcome.DUPLICATE] * len(replies), [_DUPLICATE] * len(replies))
 
     @property
-    def size(self) -> int:
-        return self._offsets[-1]
+    def columns(self) -> list[Column]:
+        vectors = [] if not self._most_vectors else [VECTOR if self._most_vectors == 1 else VECTORS]
+        return [*USUAL, *[CALLS] * self._has_calls, *vectors]
 
-    def at(self, places: Sequence[int]) -> list[Row]:
-        self._scratch.flush()
-        offsets = self._offsets
-        starts, sizes = [offsets[place] for place in places], [offsets[place + 1] - offsets[place] for place in places]
-        if hasattr(os, "pread"):
-            return list(map(_decode_row, map(os.pread, repeat(self._scratch.fileno()), sizes, starts)))
-        return list(map(_decode_row, map(self._read, sizes, starts)))
+    def add_blank(self, outcome: Outcome, error: str) -> int:
+        """The place of a row for requests that have no line."""
+        self._store([Reply(None)], [outcome], [error])
+        return self._count - 1
 
-    def _read(self, size: int, start: int) -> bytes:
-        self._scratch.seek(start)
-        data = self._scratch.read(size)
-        self._scratch.seek(0, os.SEEK_END)
-        return data
+    def unnamed(self) -> list[int]:
+        """A place for each request that the provider counted, and that no file names."""
+        places: list[int] = []
+        for outcome in (Outcome.MISSING, Outcome.EXPIRED, Outcome.CANCELLED):
+            left = self.summary.requests - len(self.places) - len(places)
+            more = max(0, min(left, self.summary.counts.get(outcome, 0) - self.outcomes[outcome]))
+            self.outcomes[outcome] += more
+            places += [self.add_blank(outcome, _UNNAMED)] * more
+        return places
 
-    def _blocks(self, name: str) -> Iterator[tuple[int, list[bytes]]]:
-        """Raises unless the file has as many lines as when it was written."""
-        path, before, found = self._folder / name, 0, 0
+    def _blocks(self, name: str) -> Iterator[tuple[list[int], list[bytes]]]:
+        """Lines with their numbers. Raises unless the file has as many as when it was written."""
+        path, before, found, size = self._folder / name, 0, 0, 0
         if not path.is_file():
             raise TableError(f"{path} is missing. {_CHANGED}")
-        for lines in read_blocks(path, TableError):
-            yield before, lines
-            before, found = before + len(lines), found + len(lines) - sum(map(bytes.isspace, lines))
-        if name in self.summary.files and found != (written := self.summary.files[name].lines):
+        numbers: list[int] = []
+        lines: list[bytes] = []
+        for block in read_blocks(path, TableError):
+            if any(map(bytes.isspace, block)):
+                numbers += (number for number, line in enumerate(block, start=before + 1) if not line.isspace())
+                lines += (line for line in block if not line.isspace())
+            else:
+                numbers += range(before + 1, before + len(block) + 1)
+                lines += block
+            before, size = before + len(block), size + sum(map(len, block))
+            if lines and (size >= BLOCK_BYTES or len(lines) >= BLOCK_ROWS):
+                yield numbers, lines
+                found, numbers, lines, size = found + len(lines), [], [], 0
+        if lines:
+            yield numbers, lines
+        if name in self.summary.files and (found := found + len(lines)) != (written := self.summary.files[name].lines):
             raise TableError(f"{path} has {counted(found, 'line')}, but was written with {written:,}. {_CHANGED}")
 
-    def _add_usable(self, before: int, block: list[bytes]) -> None:
-        def fault(index: int, what: str) -> TableError:
-            number = before + [at for at, line in enumerate(block, start=1) if not line.isspace()][index]
-            return TableError(f"{self._folder / USABLE_FILE}, line {number}: {what}. {_CHANGED}")
+    def _fault(self, name: str, numbers: Sequence[int], what: str) -> TableError:
+        return TableError(f"{self._folder / name}{f', line {numbers[0]}' if numbers else ''}: {what}. {_CHANGED}")
 
-        if not (lines := [line for line in block if not line.isspace()]):
-            return
+    def _add_usable(self, numbers: list[int], lines: list[bytes]) -> None:
         if (provider := self._provider or _owner(lines[0])) is None:
-            raise fault(0, "not a result line")
-        self._provider, row_format = provider, rows_of(provider)
-        try:
-            replies = list(map(row_format.reply, lines))
-        except UNDECODABLE:
-            replies = list(map(row_format.read, lines))
-        keys: list[str | int] = [original(reply.id or "") for reply in replies]
-        for index in (index for index, key in enumerate(keys) if not key) if "" in keys else ():
+            raise self._fault(USABLE_FILE, numbers, "not a result line")
+        self._provider, replies = provider, rows_of(provider).read_all(lines)
+        ids = originals([reply.id or "" for reply in replies])
+        for index in (index for index, each in enumerate(ids) if not each) if "" in ids else ():
             if not (provider.line_format.fingerprints and _members(lines[index])):  # Those may lack an id.
-                raise fault(index, "not a result line")
-            keys[index] = len(self) + index
-        places = list(range(len(self), len(self) + len(keys)))
-        if (firsts := list(map(self.places.setdefault, keys, places))) != places:
-            index = next(index for index in count() if firsts[index] != places[index])
-            raise fault(index, f"the id '{one_line(keys[index], 80)}' is on an earlier line too")
-        self.outcomes[Outcome.USABLE] += len(replies)
+                raise self._fault(USABLE_FILE, numbers[index:], "not a result line")
+        outcomes = [Outcome.USABLE.value] * len(lines)
         if any(map(self.summary.counts.get, self.summary.accepted)):
-            replies = [self._as_accepted(provider, *each) for each in zip(lines, replies, strict=True)]
-        if self.fields and not self.fields.add(list(filter(None, fields_in(replies))), MAX_FIELDS):
-            self.fields = None
-        self._store(replies)
+            outcomes = [self._judged_again(provider, line) for line in lines]
+        self._note(ids, outcomes, USABLE_FILE, numbers)
+        self._store(replies, outcomes, None)
 
-    def _as_accepted(self, provider: Provider, line: bytes, reply: Reply) -> Reply:
-        """An accepted line is not marked. Judging it again finds each outcome that does not depend on its request."""
+    def _judged_again(self, provider: Provider, line: bytes) -> str:
+        """An accepted line is not marked. This finds each outcome that does not depend on its request."""
         try:
             flaw = provider.line_format.read_result(line, {}).flaw
         except UNDECODABLE:
             flaw = getattr(provider.line_format.salvage(line, {}), "flaw", None)
-        if flaw is None or flaw.outcome not in self.summary.accepted:
-            return reply
-        self.outcomes.update({Outcome.USABLE: -1, flaw.outcome: 1})
-        return Row(**asdict(reply), outcome=flaw.outcome.value)
+        return str(flaw.outcome if flaw and flaw.outcome in self.summary.accepted else Outcome.USABLE)
 
-    def _add_rejected(self, number: int, line: bytes) -> None:
-        members = _members(line)
-        if not isinstance(outcome := members.get("outcome"), str):
-            raise TableError(f"{self._folder / REJECTED_FILE}, line {number}: not a rejected line. {_CHANGED}")
-        if outcome not in _OUTCOMES:
-            self.strays += 1
-            return
-        provider = self._provider or _owner(line)
-        reply = rows_of(provider).read(line) if provider else Reply(None)
-        reply.id = reply.id or next((members[name] for name in _ID_MEMBERS if isinstance(members.get(name), str)), None)
-        key = original(reply.id) if reply.id else len(self)
-        error = ": ".join(str(members[name]) for name in ("reason", "detail") if members.get(name)) or outcome
-        row = Row(**asdict(reply), outcome=outcome, error=error)
-        if outcome == Outcome.DUPLICATE or key in self.places:
-            row = self._duplicate(key, reply)
-        self.outcomes[row.outcome] += 1
-        row.vectors = ()  # They may be anything but numbers.
-        self.places[key] = len(self)
-        self._store([row])
+    def _add_rejected(self, numbers: list[int], lines: list[bytes]) -> None:
+        rows = []
+        for number, line in zip(numbers, lines, strict=True):
+            members = _members(line)
+            if not isinstance(outcome := members.get("outcome"), str):
+                raise self._fault(REJECTED_FILE, [number], "not a rejected line")
+            if outcome not in _OUTCOMES:
+                self.strays += 1
+                continue
+            provider = self._provider or _owner(line)
+            reply = rows_of(provider).read(line) if provider else Reply(None)
+            reply.vectors = ()  # They may be anything but numbers.
+            named = (members[name] for name in _ID_MEMBERS if isinstance(members.get(name), str))
+            row_id = original(reply.id or next(named, ""))
+            if outcome == Outcome.DUPLICATE:  # None of its lines is the answer, and each was billed.
+                total = self._duplicates.setdefault(row_id, Usage())
+                for name in TOKENS:
+                    setattr(total, name, getattr(total, name) + getattr(reply.usage, name, 0))
+            else:
+                error = ": ".join(str(members[name]) for name in ("reason", "detail") if members.get(name))
+                rows.append((number, row_id, reply, outcome, error or outcome))
+        if rows:
+            kept, ids, replies, outcomes, errors = zip(*rows, strict=True)
+            self._note(ids, outcomes, REJECTED_FILE, kept)
+            self._store(replies, outcomes, errors)
 
-    def _duplicate(self, key: str | int, reply: Reply) -> Row:
-        """None of its lines is the answer, and each was billed."""
-        usage = reply.usage
-        for earlier in self.at([self.places[key]]) if key in self.places else ():
-            self.outcomes[earlier.outcome] -= 1
-            if earlier.usage:
-                usage = Usage(**{name: getattr(earlier.usage, name) + getattr(usage, name, 0) for name in TOKENS})
-        error = f"duplicate: The request has more than one result line. They are in {REJECTED_FILE}."
-        return Row(reply.id, usage=usage, outcome=Outcome.DUPLICATE.value, error=error)
+    def _note(self, ids: Sequence[str], outcomes: Sequence[str], name: str, numbers: Sequence[int]) -> None:
+        places = list(range(self._count, self._count + len(ids)))
+        keys: Sequence[Key] = [each or place for each, place in zip(ids, places, strict=True)] if "" in ids else ids
+        if (firsts := list(map(self.places.setdefault, keys, places))) != places:
+            index = next(index for index in count() if firsts[index] != places[index])
+            raise self._fault(name, numbers[index:], f"the id '{one_line(ids[index], 80)}' is on an earlier line too")
+        self.outcomes.update({outcome: outcomes.count(outcome) for outcome in set(outcomes)})
 
-    def _store(self, replies: list[Reply]) -> None:
-        self.has_calls = self.has_calls or any([reply.calls for reply in replies])  # noqa: C419  # Faster as a list.
-        self.most_vectors = max(self.most_vectors, *[len(reply.vectors) for reply in replies])
-        encoded = list(map(_encode, replies))
-        self._offsets.extend(accumulate(map(len, encoded), initial=self._offsets.pop()))
-        self._scratch.write(b"".join(encoded))
+    def _store(self, replies: Sequence[Reply], outcomes: Sequence[str], errors: Sequence[str] | None) -> None:
+        usages = [reply.usage for reply in replies]
+        values = (
+            outcomes,
+            [reply.text for reply in replies],
+            errors,
+            [usage.input if usage else None for usage in usages],
+            [usage.output if usage else None for usage in usages],
+            [usage.cached if usage else None for usage in usages],
+            [usage.cache_write if usage else None for usage in usages],
+            [usage.reasoning if usage else None for usage in usages],
+        )
+        cells: Cells = {column: each for column, each in zip(USUAL, values, strict=True) if each}
+        if [reply for reply in replies if reply.calls or reply.vectors]:
+            cells[TEXT] = [reply.answer for reply in replies]
+            cells[CALLS] = [_calls_of(reply) if reply.calls else None for reply in replies]
+            cells[VECTORS] = [reply.vectors for reply in replies]
+            self._has_calls |= any(cells[CALLS])
+            self._most_vectors = max(self._most_vectors, *map(len, cells[VECTORS]))
+        fields: Cells = {}
+        if self.fields and ERROR not in cells:
+            if (found := self.fields.add(objects_in(cells[TEXT], ()), MAX_FIELDS)) is None:
+                self.fields = None
+            else:
+                fields = {column: found[column.name] for column in self.fields.columns() if column.name in found}
+        self._sheet.add(cells, fields)
+        self._count += len(replies)
+
+
+def _calls_of(reply: Reply) -> str:
+    parsed = ((call, as_json(call.arguments)) for call in reply.calls)
+    calls = [{"name": call.name, "arguments": call.arguments if value is None else value} for call, value in parsed]
+    return msgspec.json.encode(calls).decode()
 
 
 def _members(line: bytes) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from .problems import Problems
 from .source import BLOCK_ROWS, Block, DataFrame, Source, rows_that_fit
 
 
-class _Batch(Block):
+class Batch(Block):
     def __init__(self, before: int, batch: Any) -> None:
         self.numbers, self._batch = range(before + 1, before + batch.num_rows + 1), batch
 
@@ -32,7 +32,7 @@ def _numbered(batches: Iterator[Any]) -> Iterator[Block]:
     before = 0
     for batch in batches:
         if batch.num_rows:
-            yield _Batch(before, batch)
+            yield Batch(before, batch)
             before += batch.num_rows
 
 

@@ -1,7 +1,6 @@
 """The type of a column of JSON values, and any value as text."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum, auto
@@ -52,17 +51,18 @@ class Survey:
         self.types: dict[str, set[type]] = {}
         self._item_types: dict[str, set[type]] = {}
 
-    def add(self, objects: Sequence[Mapping[str, Any]], limit: float = math.inf) -> bool:
-        """False once there are more than `limit` columns."""
+    def add(self, objects: Sequence[Mapping[str, Any]], limit: int) -> dict[str, list[Any]] | None:
+        """Their values by column, or None once there are more than `limit` columns."""
+        columns = {}
         for name in dict.fromkeys(chain.from_iterable(objects)):
-            values = [each.get(name) for each in objects]
+            values = columns[name] = [each.get(name) for each in objects]
             self.types.setdefault(name, set()).update(found := _types(values))
             if list in found:
                 items = [item for value in values if type(value) is list for item in value]
                 self._item_types.setdefault(name, set()).update(_types(items))
             if len(self.types) > limit:
-                return False
-        return True
+                return None
+        return columns
 
     def columns(self) -> list[Column]:
         return [self._column(name, types) for name, types in self.types.items()]
@@ -102,11 +102,3 @@ def as_text(value: Any) -> str:
 def texts(values: Sequence[Any]) -> Sequence[str]:
     types = set(map(type, values))
     return values if types == {str} else list(map(str if types == {int} else as_text, values))
-
-
-def free_name(name: str, prefix: str, taken: Iterable[str]) -> str:
-    """Most databases ignore the case of a column's name."""
-    used = {each.casefold() for each in taken}
-    while not name or name.casefold() in used:
-        name = prefix + name
-    return name

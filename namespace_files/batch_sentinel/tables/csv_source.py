@@ -6,7 +6,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,12 @@ from typing import Any
 from ..errors import TableError, UsageError
 from ..model.lines import MAX_LINE_BYTES
 from ..text import counted, one_line
+from .arrow_sources import Batch
 from .columns import Column, Kind
 from .problems import Problems
 from .source import BLOCK_ROWS, Block, Source, rows_that_fit
 
+_ARROW_BLOCK_BYTES = 2**18  # pyarrow reads 32 of these ahead.
 _DELIMITERS = ",;\t|"
 _DECLARED = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)  # Excel reads the delimiter from such a first line.
 _QUOTED = re.compile(r'"[^"]*(?:"|$)')
@@ -46,13 +48,16 @@ class CsvSource(Source):
         self.name, self._path, self._packed = str(path), path, packed
         self._encoding = _checked(encoding or "utf-8")
         csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-        with self._opened() as (_, _, header, _):
+        with self._opened() as (_, reader, header, number):
+            self._dialect, self._header_is_first = reader.dialect, number == 1
             self.columns = [Column(name or f"column_{place}", Kind.TEXT) for place, name in enumerate(header, start=1)]
         self.require_distinct_names()
 
-    def blocks(self, problems: Problems, rows: int = BLOCK_ROWS) -> Iterator[Block]:
+    def blocks(self, problems: Problems, rows: int = BLOCK_ROWS, skipped: int = 0) -> Iterator[Block]:
         names, wanted = self.names, 1
         with self._opened() as (file, reader, _, before):
+            for start in range(0, skipped, rows):
+                before += len(self._take(reader, min(rows, skipped - start), before))
             while True:
                 start, found = file.buffer.tell(), self._take(reader, wanted, before)
                 if not found:
@@ -60,10 +65,36 @@ class CsvSource(Source):
                 numbers: Sequence[int] = range(before + 1, before + len(found) + 1)
                 before += len(found)
                 wanted = rows_that_fit(min(rows, 8 * wanted), len(found), file.buffer.tell() - start)
-                if set(map(len, found)) != {len(names)} or not all(map(any, found)):
+                if set(map(len, found)) != {len(names)} or not all(map(str.strip, map("".join, found))):
                     numbers, found = _tidied(numbers, found, len(names), problems)
                 if found:
                     yield _Rows(numbers, names, found)
+
+    def arrow_blocks(self, problems: Problems, rows: int) -> Iterator[Block]:
+        """pyarrow is five times as fast. From the first row that is not regular, the tolerant reader takes over."""
+        import pyarrow as pa
+        from pyarrow import csv as fast
+
+        done, is_plain = 0, not (self._packed or self._dialect.skipinitialspace) and self._encoding == "utf-8-sig"
+        if is_plain and self._header_is_first:
+            with suppress(pa.ArrowException, OSError, ValueError):
+                reader = fast.open_csv(
+                    pa.OSFile(str(self._path)),
+                    fast.ReadOptions(use_threads=False, block_size=_ARROW_BLOCK_BYTES),
+                    fast.ParseOptions(
+                        delimiter=self._dialect.delimiter, newlines_in_values=True, ignore_empty_lines=False
+                    ),
+                    fast.ConvertOptions(column_types=dict.fromkeys(self.names, pa.string())),
+                )
+                for batch in reader:
+                    if batch.schema.names != self.names or not _is_regular(batch):
+                        break
+                    for start in range(0, batch.num_rows, rows):
+                        yield Batch(1 + done + start, batch.slice(start, rows))
+                    done += batch.num_rows
+                else:
+                    return
+        yield from self.blocks(problems, min(rows, BLOCK_ROWS), skipped=done)
 
     def _take(self, reader: Iterator[list[str]], count: int, before: int) -> list[list[str]]:
         found: list[list[str]] = []
@@ -75,7 +106,7 @@ class CsvSource(Source):
         return found
 
     @contextmanager
-    def _opened(self) -> Iterator[tuple[Any, Iterator[list[str]], list[str], int]]:
+    def _opened(self) -> Iterator[tuple[Any, Any, list[str], int]]:
         """The file, its rows after the header, the header, and the header's number."""
         try:
             with (gzip.open if self._packed else open)(self._path, "rt", encoding=self._encoding, newline="") as file:
@@ -118,6 +149,16 @@ class CsvSource(Source):
             f"{self.name} is not {self._encoding.removesuffix('-sig').upper()} text. In Excel, save it as 'CSV UTF-8'. "
             "Or give its encoding, such as --encoding cp1252 or --encoding utf-16."
         )
+
+
+def _is_regular(batch: Any) -> bool:
+    """No row is blank, and no cell has a CR. pyarrow drops the LF after one that ends a block."""
+    from pyarrow import compute
+
+    if any(b"\r" in bytes(each.buffers()[2] or b"") for each in batch.columns):
+        return False
+    lengths = (compute.binary_length(compute.utf8_ltrim_whitespace(each)) for each in batch.columns)
+    return any(compute.min(each).as_py() for each in lengths)
 
 
 def _checked(encoding: str) -> str:

@@ -38,7 +38,7 @@ class _RecordSource(Source):
         self.name, self._path = str(path), path
         survey, problems = Survey(), Problems(self.name, self.unit)
         for records in self._records(problems):
-            if not survey.add(list(records.values()), _MAX_COLUMNS):
+            if survey.add(list(records.values()), _MAX_COLUMNS) is None:
                 raise TableError(f"{self.name} has more than the limit of {_MAX_COLUMNS:,} columns.")
         problems.refuse()
         self.columns = survey.columns()

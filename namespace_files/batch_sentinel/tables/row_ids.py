@@ -19,10 +19,9 @@ class RowIds:
     """
 
     def __init__(self, source: Source, column: str | None) -> None:
-        if column is not None and column not in source.names:
+        self.column = next(filter(None, map(source.find, _USUAL_COLUMNS if column is None else [column])), None)
+        if column is not None and self.column is None:
             raise TableError(source.no_column(column))
-        usual = (name for wanted in _USUAL_COLUMNS for name in source.names if name.casefold() == wanted)
-        self.column = next(usual, None) if column is None else column
         self._source, self._count = source, 0
 
     def of(self, block: Block) -> Sequence[str]:

@@ -46,13 +46,22 @@ class Source(ABC):
     def blocks(self, problems: Problems, rows: int = BLOCK_ROWS) -> Iterator[Block]:
         """Each has at most `rows` rows. A row that cannot be read is left out, and added to `problems`."""
 
+    def arrow_blocks(self, problems: Problems, rows: int) -> Iterator[Block]:
+        """The same rows, for a caller that has pyarrow and takes its arrays too."""
+        return self.blocks(problems, rows)
+
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    def find(self, name: str) -> str | None:
+        """The column of that name. Databases and people change its case, so that counts only between two."""
+        alike = [each for each in self.names if each.casefold() == name.casefold()]
+        return name if name in alike else alike[0] if len(alike) == 1 else None
+
     def no_column(self, name: str) -> str:
         names = self.names
-        meant = near_miss(name, names) or next((each for each in names if each.casefold() == name.casefold()), None)
+        meant = near_miss(name, names)
         listed = ", ".join(f"'{one_line(each, 40)}'" for each in names[:_MAX_NAMED]) + "…" * (len(names) > _MAX_NAMED)
         advice = f"Did you mean '{one_line(meant, 60)}'?" if meant else f"It has {listed}. {self.hint}".rstrip()
         return f"{self.name} has no column '{one_line(name, 60)}'. {advice}"

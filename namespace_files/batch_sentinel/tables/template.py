@@ -9,6 +9,7 @@ from typing import Any
 
 import minijinja
 import msgspec
+import yaml
 
 from .. import documents
 from ..documents import KeyPath, Members
@@ -22,6 +23,7 @@ _SYNTAX = re.compile(r"\{[{%#]")
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]*?)\s*\}\}")
 _RAW = re.compile(r"(\{%[-+]?\s*raw\s*[-+]?%\}.*?endraw)", re.DOTALL)
 _OPTIONAL = re.compile(r"\bdefault\b|\bdefined\b|\bundefined\b|\|\s*d\b")
+_AMBIGUOUS = re.compile(r"yes|no|on|off|\d+e[-+]?\d+|0\d+|\d+(:[0-5]\d)+", re.IGNORECASE)
 _ROW = "row"
 _OWN_ROW = "__row__"  # The same, under a name that no column hides.
 _FUEL = 1_000_000  # Instructions for one string of one row.
@@ -43,17 +45,32 @@ def read_template(template: Path | Mapping[str, Any]) -> Members:
 def _parsed(path: Path) -> Members:
     """JSON is nearly YAML, but YAML reads 1e-3 as text, and refuses tabs and some escapes."""
     text = documents.read_text(path)
-    if not text.lstrip().startswith("{"):
-        return documents.parse(text, str(path))
+    if not text.strip():
+        raise UsageError(f"{path} is empty.")
+    if not text.lstrip().startswith("{") and path.suffix.lower() != ".json":
+        return _parsed_yaml(text, path)
     try:
-        return documents.unplaced(json.loads(text, object_pairs_hook=_distinct), str(path))
+        body = json.loads(text, object_pairs_hook=_distinct)
     except json.JSONDecodeError as error:
         if path.suffix.lower() in (".yaml", ".yml"):
-            return documents.parse(text, str(path))
+            return _parsed_yaml(text, path)
         fix = "A placeholder must be inside quotes." if "{{" in text[max(error.pos - 1, 0) : error.pos + 2] else ""
         raise UsageError(f"{path}:{error.lineno}: this is not valid JSON: {error.msg}. {fix}".rstrip()) from None
     except KeyError as error:
         raise UsageError(f"{path}: the key '{one_line(error.args[0])}' is repeated.") from None
+    if not isinstance(body, dict):
+        raise UsageError(f"{path} must be one JSON object: the body of a request.")
+    return documents.unplaced(body, str(path))
+
+
+def _parsed_yaml(text: str, path: Path) -> Members:
+    body = documents.parse(text, str(path))
+    for event in yaml.parse(text, Loader=yaml.CSafeLoader):
+        if isinstance(event, yaml.ScalarEvent) and not event.style and _AMBIGUOUS.fullmatch(event.value):
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            fix = "Put it in quotes if it is text. Otherwise write true, false, or a number such as 0.001."
+            raise UsageError(f"{path}:{line}: versions of YAML read {event.value} differently. {fix}")
+    return body
 
 
 def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -68,8 +85,8 @@ def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 class _Placeholders:
     """A string with only `{{ column }}` in it. Most are, and these are filled a column at a time."""
 
-    def __init__(self, pieces: list[str]) -> None:
-        self._literals, self.names = pieces[::2], pieces[1::2]
+    def __init__(self, literals: list[str], names: list[str]) -> None:
+        self._literals, self.names = literals, names
 
     def filled(self, block: Block, problems: Problems) -> Iterator[str]:
         parts: list[Any] = [repeat(self._literals[0])]
@@ -91,18 +108,19 @@ class _Jinja:
         )
         self._text = self._with_odd_names(text)
         self._engine.add_template("text", self._text)
-        self.unknown = self._engine.undeclared_variables_in_template("text") - self._engine.globals.keys()
         used = self._engine.undeclared_variables_in_template("text")
         self._whole = {_ROW, _OWN_ROW} & used - {*source.names}
-        self.names = [name for name in source.names if self._whole or name in used]
-        self.unknown -= {*self.names, *self._whole}
+        # The column of each variable.
+        self.names = {name: name for name in source.names if self._whole}
+        self.names |= {name: column for name in used - self._whole if (column := source.find(name))}
+        self.unknown = used - {*self.names, *self._whole, *self._engine.globals}
 
     def _with_odd_names(self, text: str) -> str:
         """Lets `{{ Review text }}` name a column here too."""
 
         def by_key(found: re.Match[str]) -> str:
-            is_odd = found[1] in self._source.names and not (found[1].isidentifier() and found[1].isascii())
-            return f"{{{{ {_OWN_ROW}[{json.dumps(found[1], ensure_ascii=False)}] }}}}" if is_odd else found[0]
+            column = None if found[1].isidentifier() and found[1].isascii() else self._source.find(found[1])
+            return f"{{{{ {_OWN_ROW}[{json.dumps(column, ensure_ascii=False)}] }}}}" if column else found[0]
 
         return "".join(
             part if index % 2 else _PLACEHOLDER.sub(by_key, part) for index, part in enumerate(_RAW.split(text))
@@ -110,14 +128,14 @@ class _Jinja:
 
     def filled(self, block: Block, problems: Problems) -> Iterator[str]:
         rows: list[dict[str, Any]] = [{} for _ in block.numbers]
-        for name in self.names:
-            for row, value in zip(rows, block.values(name), strict=True):
+        for name, column in self.names.items():
+            for row, value in zip(rows, block.values(column), strict=True):
                 row[name] = value if type(value) is str else plain(value)
-            for index in block.lacking(name):
+            for index in block.lacking(column):
                 del rows[index][name]
         for number, row in zip(block.numbers, rows, strict=True):
             try:
-                yield self._engine.render_template("text", **row, **dict.fromkeys(self._whole, row))
+                yield self._engine.render_template("text", **row | dict.fromkeys(self._whole, row))
             except minijinja.TemplateError as error:
                 problems.add(number, f"{self._place}: {self._cause(error)}")
                 yield ""
@@ -153,8 +171,9 @@ class Template:
                 self._compile(each, [*path, step])
         elif isinstance(value, str) and _SYNTAX.search(value) and value not in self.strings:
             pieces = _PLACEHOLDER.split(value)
-            if set(pieces[1::2]) <= set(self._source.names) and not any(map(_SYNTAX.search, pieces[::2])):
-                self.strings[value] = _Placeholders(pieces)
+            literals, names = pieces[::2], list(filter(None, map(self._source.find, pieces[1::2])))
+            if len(names) == len(literals) - 1 and not any(map(_SYNTAX.search, literals)):
+                self.strings[value] = _Placeholders(literals, names)
             else:
                 self._compile_jinja(value, pieces[1::2], documents.locate(self._body, path))
 

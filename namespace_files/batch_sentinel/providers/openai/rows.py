@@ -1,16 +1,20 @@
 """OpenAI's request line for a row, and the content of its replies."""
 
 from collections.abc import Iterator
+from typing import Annotated
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.json import Decoder, encode
 
-from ...model.decoding import as_count, decode, given, listed
+from ...model.answer import Usage
+from ...model.decoding import MAX_COUNT, as_count, decode, given, listed
 from ...model.reply import Call, Reply
 from ..rows import RowFormat
 from ..submission import Json
 from .bodies import MESSAGES, NAMED_CALLS, Body, Choice, StatedUsage, arguments_of, read_usage, text_of
 from .submission import CHAT, EMBEDDINGS, RESPONSES
+
+Count = Annotated[int, Meta(ge=0, lt=MAX_COUNT)]
 
 
 class _Response(Struct, gc=False):
@@ -22,6 +26,48 @@ class _Result(Struct, gc=False):
     response: _Response | None = None
 
 
+class _Details(Struct, gc=False):
+    cached_tokens: Count = 0
+    cache_write_tokens: Count = 0
+    reasoning_tokens: Count = 0
+
+
+class _ChatUsage(Struct, gc=False):
+    prompt_tokens: Count
+    completion_tokens: Count
+    total_tokens: Count
+    prompt_tokens_details: _Details | None = None
+    completion_tokens_details: _Details | None = None
+
+
+class _Said(Struct, gc=False):
+    content: str
+    tool_calls: tuple[()] | None = None
+    function_call: None = None
+
+
+class _OnlyChoice(Struct, gc=False):
+    message: _Said
+
+
+class _ChatBody(Struct, gc=False):
+    choices: tuple[_OnlyChoice]
+    usage: _ChatUsage
+
+
+class _ChatResponse(Struct, gc=False):
+    body: _ChatBody
+
+
+class _Chat(Struct, gc=False):
+    """Most lines are one chat answer in plain text, which this reads in half the time."""
+
+    custom_id: str
+    response: _ChatResponse
+
+
+_NO_DETAILS = _Details()
+_decode_chat = Decoder(_Chat).decode
 _decode_result = Decoder(_Result).decode
 _BODY = Decoder(Body)
 
@@ -54,6 +100,20 @@ def _reply(line: bytes) -> Reply:
     if not body:
         return Reply(result.custom_id)
     return reply_in(result.custom_id, decode(_BODY, body) if isinstance(body, str) else body)
+
+
+def _chat_replies(lines: list[bytes]) -> list[Reply] | None:
+    replies = []
+    for chat in map(_decode_chat, lines):
+        body = chat.response.body
+        stated = body.usage
+        sent, received = stated.prompt_tokens, stated.completion_tokens
+        if sent + received != stated.total_tokens:  # Some tokens are counted apart.
+            return None
+        read, made = stated.prompt_tokens_details or _NO_DETAILS, stated.completion_tokens_details or _NO_DETAILS
+        usage = Usage(sent, read.cached_tokens, read.cache_write_tokens, received, made.reasoning_tokens)
+        replies.append(Reply(chat.custom_id, body.choices[0].message.content, usage))
+    return replies
 
 
 def reply_in(request_id: str | None, body: Body, reasoning_apart: bool = False) -> Reply:
@@ -106,4 +166,4 @@ def _text(value: str | bytes) -> str:
     return value if isinstance(value, str) else value.decode()
 
 
-ROWS = RowFormat(request=_request, reply=_reply)
+ROWS = RowFormat(request=_request, reply=_reply, usual_replies=_chat_replies)
