@@ -1,6 +1,7 @@
 """What submission to Bedrock and Vertex AI has beyond the scenarios of every provider."""
 
 import gzip
+import json
 from pathlib import Path
 
 import pytest
@@ -215,3 +216,67 @@ def test_metadata_that_fits_a_label_becomes_one(account, submit):
 def test_a_job_that_fails_on_a_quota_is_a_full_queue(account, submit):
     account.next_scripts.append(Script(ending="failed", duration=0, patch={"error": {"code": 8, "message": "Quota"}}))
     assert [submit().reason for _ in range(2)] == ["created", "queue_full"]
+
+
+@pytest.fixture
+def run(world, account, provider):
+    def run(file, **options):
+        options = {"model": MODELS[provider], "secrets": world.secrets, "clock": world.clock} | options
+        return batch_sentinel.run(file, out="out", **options)
+
+    return run
+
+
+def sizes(account):
+    return [batch.script.requests for batch in account.created]
+
+
+@pytest.mark.parametrize("provider", ["bedrock"])
+@pytest.mark.parametrize(("count", "options"), [(350, {"max_batch_requests": 160}), (230, {"trial": 150})])
+def test_no_part_of_a_job_is_left_too_small_for_bedrock(account, run, count, options):
+    assert run(file_for("bedrock", count), **options)
+    assert (sum(sizes(account)), min(sizes(account)) >= 100) == (count, True)
+
+
+@pytest.mark.parametrize("provider", ["bedrock"])
+def test_a_retry_round_that_is_too_small_is_neither_sent_nor_padded_and_the_verdict_says_so(account, run):
+    account.default_script = Script(duration=0, answers={"empty": 3})
+    verdict = run(file_for("bedrock"), retries=2)
+    assert (verdict.verdict, sizes(account)) == ("FAILED", [100])
+    assert "left 3 requests unsent" in verdict.message
+    assert len(Path("out/retry.jsonl").read_bytes().splitlines()) == 3
+
+
+@pytest.mark.parametrize("provider", ["bedrock"])
+def test_a_job_waits_for_a_quota_of_jobs(account, run):
+    account.max_unfinished, account.default_script = 2, Script(duration=5)
+    assert run(file_for("bedrock", 1_000), max_batch_requests=200)
+    assert sum(sizes(account)) == 1_000
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "body", "id_member", "limit"),
+    [
+        ("vertex", "claude-haiku-4-5", ON_VERTEX, "custom_id", '"max_tokens":900'),
+        ("bedrock", LLAMA, CONVERSE, None, '"inferenceConfig":{"maxTokens":900}'),
+    ],
+)
+def test_a_job_retries_truncated_answers_in_the_form_of_their_family(
+    account, provider, run, model, body, id_member, limit
+):
+    account.next_scripts.append(Script(duration=0, answers={"truncated": 100}))
+    assert run(lines_of(provider, body, id_member, 120), model=model, retries=1, raise_max_tokens=900)
+    first, second = account.created
+    assert limit.encode() in second.request_lines()
+    assert first.creation.get("modelInvocationType") == second.creation.get("modelInvocationType")
+    assert len(Path("out/usable.jsonl").read_bytes().splitlines()) == 120
+
+
+@pytest.mark.parametrize("provider", ["vertex"])
+def test_a_job_is_joined_even_if_vertex_does_not_repeat_the_keys(account, run, monkeypatch):
+    monkeypatch.setattr(account.batch_type, "repeats_ids", False)
+    account.next_scripts.append(Script(duration=0, answers={"empty": 2}))
+    assert run(file_for("vertex", 6), max_batch_requests=3, retries=1)
+    assert sorted(json.loads(line)["key"] for line in Path("out/usable.jsonl").read_text().splitlines()) == [
+        f"r{number}" for number in range(6)
+    ]

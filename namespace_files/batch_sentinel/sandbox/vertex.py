@@ -65,13 +65,13 @@ class VertexBatch(CloudBatch):
     scheme = "gs"
     default_model = "gemini-2.5-flash"
     shows_queue = True
+    repeats_ids = True  # Google does not promise that for Gemini.
 
     def __init__(self, script: Script, clock: Clock, submitted: Sequence[Request] = ()) -> None:
         super().__init__(script, clock, submitted)
         self._embeds_rows = self.model.startswith("text-")  # The older embedding models, whose row is the request.
-        # The member of a row that has its id, if there is one, and whether its result repeats that.
+        # The member of a row that has its id, if there is one.
         self.id_member = None if self._embeds_rows else "custom_id" if "claude" in self.model else "key"
-        self.repeats_ids = True
 
     def _new_id(self) -> str:
         return str(10**18 + secrets.randbelow(10**18))
