@@ -80,7 +80,7 @@ def test_a_bucket_that_refuses_is_no_rejected_key_and_names_the_permission(world
     account.denied.add(batch.output_uri)
     verdict = world.verify(batch)
     assert (verdict.verdict, verdict.reason) == ("UNVERIFIABLE", "evidence_unreadable")
-    assert "s3:GetObject" in repr(verdict) or "storage.objects.get" in repr(verdict)
+    assert "s3:GetObject" in verdict.next_step or "storage.objects.get" in verdict.next_step
     assert world.verify(batch, contract="stopped")
     assert world.check().status == "HEALTHY"
 
@@ -88,7 +88,7 @@ def test_a_bucket_that_refuses_is_no_rejected_key_and_names_the_permission(world
 def test_with_the_request_file_the_input_need_not_be_readable(world, account):
     batch = account.add()
     account.denied.add(batch.input_file_id)
-    assert "With the request file" in repr(world.verify(batch))
+    assert "With the request file" in world.verify(batch).next_step
     Path("requests.jsonl").write_bytes(batch.request_lines())
     assert world.verify(batch, requests="requests.jsonl")
 
