@@ -7,6 +7,7 @@ import uuid
 from lab.loopback import Reply, Request
 
 NAME = "echo"
+ENOUGH_TOKENS = 100  # With this limit, the answer to CUT is whole.
 
 
 def answer(request: Request) -> Reply:
@@ -14,13 +15,15 @@ def answer(request: Request) -> Reply:
         return Reply.json(
             {"object": "list", "data": [{"id": NAME, "object": "model", "created": 0, "owned_by": "stub"}]}
         )
-    content = json.loads(request.body)["messages"][-1]["content"]
+    body = json.loads(request.body)
+    content = body["messages"][-1]["content"]
     text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
     if text == "FAIL":
         error = {"message": "stub refused", "type": "invalid_request_error", "param": None, "code": "stub_refused"}
         return Reply.json({"error": error}, 400)
     if text.startswith("SLEEP "):
         time.sleep(float(text.removeprefix("SLEEP ")))
+    cut = text == "CUT" and (body.get("max_tokens") or body.get("max_completion_tokens") or 0) < ENOUGH_TOKENS
     message = {"role": "assistant", "content": text}
     return Reply.json(
         {
@@ -28,7 +31,7 @@ def answer(request: Request) -> Reply:
             "object": "chat.completion",
             "created": int(time.time()),
             "model": NAME,
-            "choices": [{"index": 0, "finish_reason": "length" if text == "CUT" else "stop", "message": message}],
+            "choices": [{"index": 0, "finish_reason": "length" if cut else "stop", "message": message}],
             "usage": {"prompt_tokens": 3, "completion_tokens": 2, "total_tokens": 5},
         }
     )

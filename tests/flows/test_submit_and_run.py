@@ -3,11 +3,13 @@
 import json
 from pathlib import Path
 
+import httpx
 import pytest
 
 from batch_sentinel.sandbox import Fault, Script
 from lab.ogx import Ogx
-from tests.jobs.request_files import create_calls, request_file
+from lab.stub_model import ENOUGH_TOKENS
+from tests.jobs.request_files import create_calls, request, request_file, write
 
 NAMESPACE = "company.team"
 
@@ -17,30 +19,65 @@ def ids(kestra, uri):
 
 
 @pytest.mark.both_engines
-def test_a_file_goes_through_ogx_to_verified(kestra, tmp_path):
+def test_jobs_of_several_batches_and_a_retry_go_through_a_kill_of_the_engine_to_verified(kestra, command, tmp_path):
+    engine, account, key = kestra.engine, kestra.world.anthropic, "{{ secret('SLACK_WEBHOOK') }}"
+    account.next_scripts.extend([Script(duration=None, ending="expired", unrun=3), Script(duration=None)])
     with Ogx(tmp_path / "ogx") as ogx:
         kestra.world.account("openai", base_url=f"{ogx.url}/v1")
-        kestra.world.account("anthropic", base_url=ogx.url)
-        run = kestra.run("batch-run", requests=request_file("openai", model=ogx.model))
-    assert (run.state, run.labels["verdict"], run.labels["batch"]) == ("SUCCESS", "VERIFIED", run.outputs["batch_id"])
-    assert ids(kestra, run.outputs["usable"]) == ["r0", "r1", "r2"]
-    receipt = json.loads(kestra.engine.download(run.outputs["receipt"]))
-    assert {found["result"] for found in receipt["results"]["conditions"]} == {"true"}
-    assert kestra.texts == []
+        prompts = enumerate(["one", "CUT", "three"])
+        small = write(*(request("openai", f"r{n}", prompt, ogx.model) for n, prompt in prompts), name="small.jsonl")
+        big = request_file("anthropic", 10_000)
+        on_sandbox = kestra.start("batch-run", requests=big, key=key, max_batch_requests=5_000, retry_once=True)
+        on_ogx = kestra.start("batch-run", requests=small, max_batch_requests=2, raise_max_tokens=ENOUGH_TOKENS)
+        engine.nap_of(on_sandbox)
+        assert engine.read(on_sandbox).labels["progress"] == "round-1-0pct"
+        engine.kill()
+        for batch in account.created:
+            batch.finish()
+        engine.restart()
+        runs = kestra.ended(on_sandbox, on_ogx)
+        with httpx.Client(trust_env=False) as client:
+            assert len(client.get(f"{ogx.url}/v1/batches").json()["data"]) == 3
+    for run, sizes in zip(runs, ([5_000, 5_000, 3], [2, 1, 1]), strict=True):
+        assert (run.state, run.labels["verdict"], run.outputs["reason"]) == (
+            "SUCCESS",
+            "VERIFIED",
+            "usable_after_retry",
+        )
+        assert [(each["round"], each["requests"]) for each in run.outputs["batches"]] == [
+            *zip((1, 1, 2), sizes, strict=True)
+        ]
+        assert ids(kestra, run.outputs["usable"]) == sorted(f"r{number}" for number in range(sum(sizes[:2])))
+        Path("receipt").write_bytes(engine.download(run.outputs["receipt"]))
+        assert command("receipt", "check", "receipt").status == 0
+    assert (len(account.created), kestra.texts) == (3, [])
+    assert len(engine.executions(NAMESPACE, "batch-verify", started_by=on_sandbox)) == 2
+    assert kestra.logged(runs[0], f"Collected {account.created[0].id}")
+    manifests = [
+        engine.kv(NAMESPACE, name) for name in engine.kv_keys(NAMESPACE) if name.startswith("batch-sentinel.job.")
+    ]
+    assert (key in [each["key"] for each in manifests], kestra.slack.url in repr([manifests, runs])) == (True, False)
 
 
 def test_a_partial_expiry_is_notified_once_and_then_repaired_by_a_run_that_adopts_it(kestra, command):
     account, requests = kestra.world.anthropic, request_file("anthropic", 10)
     account.next_scripts.append(Script(duration=0, ending="expired", unrun=4, answers={"empty": 1}))
-    failed = kestra.run("batch-run", requests=requests)
-    assert (failed.state, failed.outputs["reason"]) == ("FAILED", "requests_expired")
+    asking = kestra.start("batch-run", requests=requests, ask_person=True)
+    kestra.waiting_in(asking, "ask")
+    kestra.engine.resume(asking, decision="Go on anyway", reason="Half is enough.")
+    (failed,) = kestra.ended(asking)
+    assert (failed.state, failed.outputs["reason"], failed.outputs["decision"]["go_on"]) == (
+        "WARNING",
+        "requests_expired",
+        True,
+    )
 
     run = kestra.run("batch-run", requests=requests, retry_once=True)
     first, second = account.created
     assert (run.state, run.outputs["reason"], run.outputs["counts"]["usable"]) == ("SUCCESS", "usable_after_retry", 10)
     assert (run.outputs["batch_id"], run.outputs["retry_batch_id"]) == (first.id, second.id)
-    assert ("was adopted" in run.outputs["brief"], "nothing more was billed" in run.outputs["brief"]) == (True, True)
-    assert (kestra.last_line(failed), kestra.last_line(run), kestra.metric(run, "job.verified")) == ("ERROR", "INFO", 1)
+    assert ("was adopted" in run.outputs["brief"], "were not billed again" in run.outputs["brief"]) == (True, True)
+    assert (kestra.last_line(failed), kestra.last_line(run), kestra.metric(run, "job.verified")) == ("WARN", "INFO", 1)
     resent = [each.custom_id for each in second.requests()]
     assert (len(resent), resent) == (5, ids(kestra, failed.outputs["retry"]))
     assert ids(kestra, run.outputs["usable"]) == [f"r{number}" for number in range(10)]

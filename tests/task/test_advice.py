@@ -82,7 +82,6 @@ def test_a_wrong_input_of_the_sentinel_is_a_typo_only_in_a_run_by_hand(world, in
     ("form", "inputs", "fields"),
     [
         ("batch-verify", {"keep_files": False}, ["Keep the result files"]),
-        ("batch-run", {}, ["Retry once"]),
         ("verify-openai-batch", {"contract": "openai.batch.completed"}, ["Input file id", "Endpoint", "started at"]),
     ],
 )

@@ -10,6 +10,8 @@ import pytest
 from batch_sentinel.clock import VirtualClock
 from lab.ogx import Ogx
 from lab.processes import poll
+from lab.stub_model import ENOUGH_TOKENS
+from tests.jobs.request_files import request, write
 from tests.task.flows import batch_job_sentinel, batch_verify
 
 PROMPTS = {
@@ -134,3 +136,14 @@ def test_within_the_tolerance_a_mixed_batch_yields_its_usable_answers(world, bat
     outputs = batch_verify(world, batches[api]["mixed"], max_unusable_pct=50)
     usable = {json.loads(line)["custom_id"] for line in outputs["files"]["usable.jsonl"].splitlines()}
     assert (outputs["verdict"], usable) == ("VERIFIED", {"r0", "r3"})
+
+
+@pytest.mark.parametrize("api", ["openai", "anthropic"])
+def test_on_the_command_line_a_job_of_several_batches_and_a_retry_is_verified(live_world, command, ogx, api):
+    server, _ = ogx
+    live_world.account(api, base_url=server.url + "/v1" * (api == "openai"))
+    write(*(request(api, f"r{n}", prompt, server.model) for n, prompt in enumerate(["one", "CUT", "three"])))
+    options = ("--max-batch-requests", 2, "--raise-max-tokens", ENOUGH_TOKENS, "--json")
+    ended = command("run", "requests.jsonl", "--out", "out", *options)
+    assert (ended.status, ended.json["counts"]["usable"]) == (0, 3)
+    assert [(each["round"], each["requests"]) for each in ended.json["batches"]] == [(1, 2), (1, 1), (2, 1)]
