@@ -16,10 +16,13 @@ ARG EXTRA_PACKAGES=""
 # An environment of its own, so that the Python is recent enough whichever the image has.
 RUN UV_PYTHON_INSTALL_DIR=/opt/python uv venv --python 3.12 /opt/batch-sentinel \
  && uv pip install --no-cache --compile-bytecode --python /opt/batch-sentinel/bin/python \
+      amazon.ion==0.15.0 \
       httpx==0.29.0 \
       jq==1.13.0 \
       jsonschema-rs==0.68.0 \
+      minijinja==3.1.0 \
       msgspec==0.23.0 \
+      pyarrow==27.0.0 \
       PyYAML==6.0.5 \
       tenacity==9.2.1 \
       ${EXTRA_PACKAGES}

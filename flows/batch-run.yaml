@@ -11,8 +11,19 @@ description: |
 inputs:
   - id: requests
     type: FILE
+    required: false
     displayName: Request file
-    description: JSONL in the provider's own shape, one request on each line. It may be gzipped.
+    description: JSONL in the provider's own shape, one request on each line. It may be gzipped. Or give rows and a template.
+  - id: rows
+    type: FILE
+    required: false
+    displayName: Rows
+    description: A table as CSV, Parquet, JSONL or ION, such as a query's stored output. Each row becomes a request.
+  - id: template
+    type: STRING
+    required: false
+    displayName: Template
+    description: The body of a request as YAML or JSON. In its strings, a column's name in double braces stands for its value.
   - id: key
     type: STRING
     required: false
@@ -48,21 +59,25 @@ inputs:
   - id: retries
     type: INT
     required: false
+    min: 0
     displayName: Retry rounds
     description: For more than one. A round that exists is merged whatever this says.
   - id: raise_max_tokens
     type: INT
     required: false
+    min: 1
     displayName: Higher token limit
     description: Redo truncated answers with this limit, in a retry round. They are billed again.
   - id: trial
     type: INT
     required: false
+    min: 1
     displayName: Trial
     description: Send this many requests first, and the rest only if they pass.
   - id: max_batch_requests
     type: INT
     required: false
+    min: 1
     displayName: Most requests in a batch
     description: Left empty, it is the provider's limit.
   - id: max_unusable_pct
@@ -88,6 +103,27 @@ inputs:
     defaults: false
     displayName: Ask a person if not verified
     description: Page, then pause for up to a day, so that a person can stop or go on anyway. No answer means stop.
+  - id: id_column
+    type: STRING
+    required: false
+    displayName: Id column
+    description: The column of the rows that has their ids. Left empty, it is custom_id or id.
+  - id: encoding
+    type: STRING
+    required: false
+    displayName: Encoding
+    description: Only for a CSV file that is not UTF-8, such as cp1252.
+  - id: table_format
+    type: SELECT
+    required: false
+    values: [parquet, csv, none]
+    displayName: Table format
+    description: The output `table` has a row for each request. Left empty, it is Parquet if there are rows, and otherwise none.
+  - id: endpoint
+    type: STRING
+    required: false
+    displayName: Endpoint
+    description: Only for a template whose endpoint does not follow from its body and model.
   - id: again
     type: BOOL
     defaults: false
@@ -108,14 +144,17 @@ inputs:
 variables:
   code: batch-sentinel/unexported
   dependencies: [httpx==0.29.0, jq==1.13.0, jsonschema-rs==0.68.0, msgspec==0.23.0, PyYAML==6.0.5, tenacity==9.2.1]
+  table_dependencies: [amazon.ion==0.15.0, httpx==0.29.0, jq==1.13.0, jsonschema-rs==0.68.0, minijinja==3.1.0, msgspec==0.23.0, pyarrow==27.0.0, PyYAML==6.0.5, tenacity==9.2.1]
   secrets: keys
   account: "{{ outputs.survey.vars.account ?? inputs.account ?? '' }}"
   stored:
     manifest: "{{ outputs.survey.vars.manifest_key ?? '' }}"
     state: "batch-sentinel.run.{{ execution.id }}"
+  requests: "{{ outputs.build.outputFiles['requests.jsonl'] ?? inputs.requests ?? '' }}"
   job: >-
     {{ {'survey': outputs.survey.vars.survey ?? '', 'run': labels.system.correlationId ?? execution.id,
-    'surveyed': (outputs.survey.outputFiles ?? {}) | merge({'requests.jsonl': inputs.requests}), "has_poller": false} | toJson }}
+    'surveyed': (outputs.survey.outputFiles ?? {}) | merge({'requests.jsonl': render(vars.requests)}),
+    'refusal': outputs.build.vars.refusal ?? '', "has_poller": false} | toJson }}
   going_on: "{{ (outputs.ask.onResume.decision ?? '') == 'Go on anyway' and (outputs.ask.onResume.reason ?? '') | trim != '' }}"
   brief: >-
     {% if outputs.ask.onResume is defined %}{{ outputs.ask.resumed.by ?? 'A person' }} chose "{{ outputs.ask.onResume.decision }}"
@@ -142,6 +181,26 @@ tasks:
         format: "{{ render(read(vars.code ~ '/secrets-found.pebble')) }}"
         retry: {type: constant, interval: PT0.1S, maxAttempts: 25}
 
+  - id: try_build
+    type: io.kestra.plugin.core.flow.Sequential
+    description: Keep the retry of `build` apart. Kestra may otherwise run it twice, and skip this flow's last task.
+    tasks:
+      - id: build
+        type: io.kestra.plugin.scripts.python.Script
+        description: Make a request for each row, and check that the worker can write the table.
+        runIf: "{{ (inputs.rows ?? inputs.template ?? '') is not empty or (inputs.table_format ?? 'none') != 'none' }}"
+        timeout: PT3H
+        retry: {type: constant, interval: PT10S, maxAttempts: 3}
+        taskRunner: {type: io.kestra.plugin.core.runner.Process}
+        pythonVersion: "3.12"
+        dependencies: "{{ vars.table_dependencies }}"
+        namespaceFiles: {enabled: true, include: ["{{ vars.code }}/**"]}
+        script: import runpy, sys; sys.argv[1:] = ["tables.build"]; runpy.run_path("{{ vars.code }}", run_name="__main__")
+        inputFiles:
+          job: "{{ render(read(vars.code ~ '/job.pebble')) }}"
+          rows: "{{ inputs.rows ?? '' }}"
+        outputFiles: [requests.jsonl]
+
   - id: try_survey
     type: io.kestra.plugin.core.flow.Sequential
     description: Keep the retry of `survey` apart. Kestra may otherwise run it twice, and skip this flow's last task.
@@ -159,7 +218,7 @@ tasks:
         env: {BATCH_SENTINEL_SECRETS: "{{ render(read(vars.code ~ '/secrets.pebble')) }}"}
         inputFiles:
           job: "{{ render(read(vars.code ~ '/job.pebble')) }}"
-          requests.jsonl: "{{ inputs.requests }}"
+          requests.jsonl: "{{ render(vars.requests) }}"
         outputFiles: ["new/*"]
 
   - id: work
@@ -312,6 +371,29 @@ tasks:
     transmitFailed: false
     inputs: {notification: "{{ outputs.step.vars.ending.notification }}"}
 
+  - id: try_table
+    type: io.kestra.plugin.core.flow.Sequential
+    description: Keep the retry of `table` apart. Kestra may otherwise run it twice, and skip this flow's last task.
+    tasks:
+      - id: table
+        type: io.kestra.plugin.scripts.python.Script
+        description: Write one row for each request, if a table is wanted and there are results.
+        runIf: "{{ (inputs.table_format ?? ((inputs.rows ?? '') is empty ? 'none' : 'parquet')) != 'none' and outputs.step.outputFiles['out/summary.json'] is defined }}"
+        timeout: PT3H
+        retry: {type: constant, interval: PT10S, maxAttempts: 3}
+        taskRunner: {type: io.kestra.plugin.core.runner.Process}
+        pythonVersion: "3.12"
+        dependencies: "{{ vars.table_dependencies }}"
+        namespaceFiles: {enabled: true, include: ["{{ vars.code }}/**"]}
+        script: import runpy, sys; sys.argv[1:] = ["tables.write"]; runpy.run_path("{{ vars.code }}", run_name="__main__")
+        inputFiles:
+          job: "{{ render(read(vars.code ~ '/job.pebble')) }}"
+          rows: "{{ inputs.rows ?? '' }}"
+          results/summary.json: "{{ outputs.step.outputFiles['out/summary.json'] }}"
+          results/usable.jsonl: "{{ outputs.step.outputFiles['out/usable.jsonl'] }}"
+          results/rejected.jsonl: "{{ outputs.step.outputFiles['out/rejected.jsonl'] }}"
+        outputFiles: ["table.*"]
+
   - id: log_evidence
     type: io.kestra.plugin.core.log.Log
     description: Show the person why. An `onPause` task would run on 1.3 even when nobody is asked.
@@ -413,3 +495,4 @@ outputs:
   - {id: usable, type: FILE, required: false, value: "{{ outputs.step.outputFiles['out/usable.jsonl'] ?? null }}"}
   - {id: rejected, type: FILE, required: false, value: "{{ outputs.step.outputFiles['out/rejected.jsonl'] ?? null }}"}
   - {id: retry, type: FILE, required: false, value: "{{ outputs.step.outputFiles['out/retry.jsonl'] ?? null }}"}
+  - {id: table, type: FILE, required: false, value: "{{ outputs.table.outputFiles[outputs.table.vars.file] ?? null }}"}

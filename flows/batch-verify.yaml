@@ -61,6 +61,27 @@ inputs:
     defaults: "true"
     displayName: Keep the result files
     description: Store `usable`, `rejected` and `retry` with the execution. With false, results are read and checked but not stored.
+  - id: rows
+    type: FILE
+    required: false
+    displayName: Rows
+    description: The table that the requests were built from. Its columns are joined to the output `table`.
+  - id: id_column
+    type: STRING
+    required: false
+    displayName: Id column
+    description: The column of the rows that has their ids. Left empty, it is custom_id or id.
+  - id: encoding
+    type: STRING
+    required: false
+    displayName: Encoding
+    description: Only for a CSV file that is not UTF-8, such as cp1252.
+  - id: table_format
+    type: SELECT
+    required: false
+    values: [parquet, csv, none]
+    displayName: Table format
+    description: The output `table` has a row for each request. Left empty, it is Parquet if there are rows, and otherwise none.
   - id: ask_person
     type: BOOL
     defaults: false
@@ -77,6 +98,7 @@ inputs:
 variables:
   code: batch-sentinel/unexported
   dependencies: [httpx==0.29.0, jq==1.13.0, jsonschema-rs==0.68.0, msgspec==0.23.0, PyYAML==6.0.5, tenacity==9.2.1]
+  table_dependencies: [amazon.ion==0.15.0, httpx==0.29.0, jq==1.13.0, jsonschema-rs==0.68.0, minijinja==3.1.0, msgspec==0.23.0, pyarrow==27.0.0, PyYAML==6.0.5, tenacity==9.2.1]
   secrets: keys
   # Once the batch is found, only its account's secrets are read, so that another can be removed during the wait.
   account: "{{ kv(render(vars.stored.watch), namespace=flow.namespace, errorOnMissing=false).account ?? inputs.account ?? '' }}"
@@ -141,7 +163,7 @@ tasks:
           requests.jsonl: >-
             {% set watch = kv(render(vars.stored.watch), namespace=flow.namespace, errorOnMissing=false) %}{{
             watch is null ? (inputs.requests ?? '') : (taskrun.attemptsCount < 2 ? (watch.fetch ?? '') : '') }}
-        outputFiles: [report.md, receipt.json, usable.jsonl, rejected.jsonl, retry.jsonl]
+        outputFiles: [report.md, receipt.json, summary.json, usable.jsonl, rejected.jsonl, retry.jsonl]
       - id: save_watch
         type: io.kestra.plugin.core.kv.Set
         description: Keep the state for the next poll.
@@ -205,6 +227,29 @@ tasks:
     inheritLabels: true
     transmitFailed: false
     inputs: {notification: "{{ outputs.poll.vars.notification }}"}
+
+  - id: try_table
+    type: io.kestra.plugin.core.flow.Sequential
+    description: Keep the retry of `table` apart. Kestra may otherwise run it twice, and skip this flow's last task.
+    tasks:
+      - id: table
+        type: io.kestra.plugin.scripts.python.Script
+        description: Write one row for each request, if a table is wanted and there are results.
+        runIf: "{{ (inputs.table_format ?? ((inputs.rows ?? '') is empty ? 'none' : 'parquet')) != 'none' and outputs.poll.outputFiles['summary.json'] is defined }}"
+        timeout: PT3H
+        retry: {type: constant, interval: PT10S, maxAttempts: 3}
+        taskRunner: {type: io.kestra.plugin.core.runner.Process}
+        pythonVersion: "3.12"
+        dependencies: "{{ vars.table_dependencies }}"
+        namespaceFiles: {enabled: true, include: ["{{ vars.code }}/**"]}
+        script: import runpy, sys; sys.argv[1:] = ["tables.write"]; runpy.run_path("{{ vars.code }}", run_name="__main__")
+        inputFiles:
+          job: "{{ render(read(vars.code ~ '/job.pebble')) }}"
+          rows: "{{ inputs.rows ?? '' }}"
+          results/summary.json: "{{ outputs.poll.outputFiles['summary.json'] }}"
+          results/usable.jsonl: "{{ outputs.poll.outputFiles['usable.jsonl'] }}"
+          results/rejected.jsonl: "{{ outputs.poll.outputFiles['rejected.jsonl'] }}"
+        outputFiles: ["table.*"]
 
   - id: log_evidence
     type: io.kestra.plugin.core.log.Log
@@ -303,3 +348,4 @@ outputs:
   - {id: usable, type: FILE, required: false, value: "{{ outputs.poll.outputFiles['usable.jsonl'] ?? null }}"}
   - {id: rejected, type: FILE, required: false, value: "{{ outputs.poll.outputFiles['rejected.jsonl'] ?? null }}"}
   - {id: retry, type: FILE, required: false, value: "{{ outputs.poll.outputFiles['retry.jsonl'] ?? null }}"}
+  - {id: table, type: FILE, required: false, value: "{{ outputs.table.outputFiles[outputs.table.vars.file] ?? null }}"}

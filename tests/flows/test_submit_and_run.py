@@ -1,6 +1,5 @@
 """What only an engine can show. tests/jobs has every fault of a submission, and every way to merge."""
 
-import json
 from pathlib import Path
 
 import httpx

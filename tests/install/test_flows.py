@@ -32,6 +32,11 @@ def pins(name):
     return set(re.findall(r"[\w.-]+==[\w.]+", (shipped.ROOT / name).read_text()))
 
 
+def usual_pins():
+    """Those of every task but the two that read and write tables."""
+    return {pin for pin in pins("Dockerfile") if not pin.startswith(("amazon.ion", "minijinja", "pyarrow"))}
+
+
 def built(worker="{}"):
     chosen = settings.parse(f"{shipped.SETTINGS.read_text()}\nworker: {worker}\n")
     return bundle.build(chosen, "company.team", "2.0.0")
@@ -49,7 +54,7 @@ def imports(source, package):
 def imported_by_the_steps(code):
     """The outside packages that the task modules import, directly or not."""
     files = {path.split("/", 2)[2].replace("/", "."): source for path, source in code.items()}
-    queue = [name for name in files if name.startswith("batch_sentinel.task.")]
+    queue = [name for name in files if name.startswith("batch_sentinel.task.") and not name.endswith(".tables.py")]
     for file in queue:
         for name in imports(files[file], file.rsplit(".", 2)[0]):
             if not name.startswith("batch_sentinel."):
@@ -95,7 +100,7 @@ def test_the_output_that_kestra_opens_is_the_brief(name):
 
 
 def test_every_output_is_documented():
-    page = "".join((shipped.ROOT / f"docs/{name}.md").read_text() for name in ("flows", "submitting"))
+    page = "".join((shipped.ROOT / f"docs/{name}.md").read_text() for name in ("flows", "submitting", "jobs"))
     assert {
         each["id"] for flow in FLOWS.values() for each in flow.get("outputs", []) if f"`{each['id']}`" not in page
     } == set()
@@ -127,7 +132,9 @@ def test_the_report_runs_by_itself_only_with_a_schedule(setting, trigger):
 def test_the_flows_the_image_and_the_tests_pin_the_same_versions():
     running_python = {name: flow for name, flow in FLOWS.items() if PYTHON in str(flow)}
     pinned = {name: set(flow["variables"]["dependencies"]) for name, flow in running_python.items()}
-    assert pinned == dict.fromkeys(running_python, pins("Dockerfile"))
+    assert pinned == dict.fromkeys(running_python, usual_pins())
+    for name in ("batch-run", "batch-verify"):
+        assert set(FLOWS[name]["variables"]["table_dependencies"]) == pins("Dockerfile")
     assert pins("Dockerfile") <= pins("requirements-dev.txt")
 
 
@@ -153,7 +160,7 @@ def test_every_flow_gets_the_sign_in_libraries_that_the_accounts_need_in_the_tes
 def test_the_pins_are_what_the_workers_code_imports():
     outside = set(imported_by_the_steps(built().code)) - sys.stdlib_module_names
     needed = {packages_distributions()[module][0].lower().replace("_", "-") for module in outside}
-    assert needed == {pin.partition("==")[0].lower() for pin in pins("Dockerfile")}
+    assert needed == {pin.partition("==")[0].lower() for pin in usual_pins()}
 
 
 @pytest.mark.parametrize(

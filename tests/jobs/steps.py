@@ -40,6 +40,7 @@ def batch_run(world, kv, file, *, turns=500, values=None, **inputs):
         return outputs, {str(path.relative_to(folder)): str(path) for path in written}, folder
 
     source = {"requests.jsonl": str(Path(file).resolve())}
+    inputs.setdefault("requests", source["requests.jsonl"])
     surveyed, sections, folder = task(running.survey, source)
     given = {"survey": surveyed["survey"], "surveyed": sections | source, "run": str(folder)}
     state, seen = None, []

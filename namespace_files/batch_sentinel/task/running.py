@@ -86,6 +86,10 @@ def survey(job: Job) -> Outputs:
     """Checks the inputs and the requests, and splits them. Nothing is paid for before this has passed."""
     NEW.mkdir(exist_ok=True)
     try:
+        if job.values.get("refusal"):  # Of the rows or the template.
+            raise UsageError(job.values["refusal"])
+        if not (job.input("requests") or job.input("rows")):
+            raise UsageError(f"Give {forms.field('requests')}, or else {forms.field('rows')} and a template.")
         read_answer(bool(job.input("again")), job.input("adopt"))
         key, policy = read_key(job.input("key")), _policy(job)
         accounts = job.settings.open_accounts(job.secrets, job.input("account"))

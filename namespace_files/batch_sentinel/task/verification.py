@@ -116,6 +116,11 @@ def _saved(watch: Watch, file: _FileState) -> str:
 def _candidates(job: Job) -> list[Candidate]:
     for name in ("keep_files", "notify"):  # Refused before the wait.
         job.switch(name)
+    if not job.switch("keep_files") and (job.input("table_format") or (job.input("rows") and "parquet")) not in (
+        None,
+        "none",
+    ):
+        raise UsageError(f"A table is made from the result files, so it needs true in {forms.field('keep_files')}.")
     intent = job.input("intent") or {}
     if not isinstance(intent, dict):
         raise UsageError(f'{forms.field("intent")} must be a JSON object, such as {{"request_count": 1000}}.')
