@@ -105,3 +105,17 @@ def test_every_link_within_the_project_leads_somewhere(page):
 
     links = re.findall(r"]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
     assert [link for link in links if not leads_somewhere(*link)] == []
+
+
+def test_the_tutorial_prints_what_it_shows(showcase, command, capsys):
+    def words(text):
+        return re.sub(r"\d{4}-\d\d-\d\dT[\d:]+Z", "TIME", text).split()
+
+    page = ROOT / "docs/tutorial.md"
+    for name, language in (("reviews.csv", "csv"), ("template.yaml", "yaml")):
+        Path(name).write_text(*blocks(page, language), encoding="utf-8")
+    for example in blocks(page, "console"):
+        line, _, shown = example.removeprefix("$ batch-sentinel ").partition("\n")
+        assert words(command(*shlex.split(line)).out) == words(shown), line
+    exec(*blocks(page, "python"), {})
+    assert [capsys.readouterr().out] == blocks(page, "text")
