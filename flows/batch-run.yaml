@@ -492,6 +492,7 @@ outputs:
   - {id: report, type: FILE, required: false, value: "{{ outputs.step.outputFiles['report.md'] ?? null }}"}
   - {id: receipt, type: FILE, required: false, value: "{{ outputs.step.outputFiles['out/receipt.json'] ?? null }}"}
   - {id: retry_receipt, type: FILE, required: false, value: "{{ outputs.step.outputFiles['out/retry-receipt.json'] ?? null }}"}
+  - {id: summary, type: FILE, required: false, value: "{{ outputs.step.outputFiles['out/summary.json'] ?? null }}"}
   - {id: usable, type: FILE, required: false, value: "{{ outputs.step.outputFiles['out/usable.jsonl'] ?? null }}"}
   - {id: rejected, type: FILE, required: false, value: "{{ outputs.step.outputFiles['out/rejected.jsonl'] ?? null }}"}
   - {id: retry, type: FILE, required: false, value: "{{ outputs.step.outputFiles['out/retry.jsonl'] ?? null }}"}

@@ -345,6 +345,7 @@ outputs:
   - {id: dedup_key, type: STRING, required: false, value: "{{ outputs.poll.vars.dedup_key ?? null }}"}
   - {id: report, type: FILE, required: false, value: "{{ outputs.poll.outputFiles['report.md'] ?? null }}"}
   - {id: receipt, type: FILE, required: false, value: "{{ outputs.poll.outputFiles['receipt.json'] ?? null }}"}
+  - {id: summary, type: FILE, required: false, value: "{{ outputs.poll.outputFiles['summary.json'] ?? null }}"}
   - {id: usable, type: FILE, required: false, value: "{{ outputs.poll.outputFiles['usable.jsonl'] ?? null }}"}
   - {id: rejected, type: FILE, required: false, value: "{{ outputs.poll.outputFiles['rejected.jsonl'] ?? null }}"}
   - {id: retry, type: FILE, required: false, value: "{{ outputs.poll.outputFiles['retry.jsonl'] ?? null }}"}

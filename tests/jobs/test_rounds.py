@@ -56,7 +56,8 @@ def test_each_round_takes_only_what_is_left_and_tokens_and_errors_add_up(world, 
     ended = job("openai", busy | {"failed": 4}, busy | {"failed": 2, "answers": {"empty": 1}}, {}, retries=5)
     assert [sent(batch) for batch in world.openai.created[1:]] == [["r0", "r1", "r2", "r3"], ["r0", "r1", "r2"]]
     assert (ended.reason, ended.summary["tokens"]["input"]) == ("usable_after_retry", 11 * 20)
-    assert next((each["code"], each["count"]) for each in ended.summary["errors"]) == ("server_error", 6)
+    assert next((each["message"], each["count"]) for each in ended.summary["errors"]) == ("Busy.", 6)
+    assert "Busy." not in (ended.out / "receipt.json").read_text()
     assert 0 < ended.summary["cost"]["unusable_usd"] < ended.summary["cost"]["usd"]
 
 

@@ -11,7 +11,7 @@ from ..model.answer import Outcome
 from ..model.batch import Batch, State
 from ..providers.account import Account
 from ..results.collector import Collector, can_collect
-from ..results.summary import REJECTED_FILE, RETRY_FILE, USABLE_FILE
+from ..results.summary import REJECTED_FILE, RETRY_FILE
 from ..results.tolerance import describe
 from ..rules.catalog import Catalog
 from ..rules.judge import Judge
@@ -29,7 +29,7 @@ from .policy import Policy
 from .rounds import LostRequestsError, Rounds
 from .sections import section_name
 from .view import Sight, View
-from .workspace import READ_FILES, RECEIPT_FILE, TRUNCATED_FILE, Workspace, batch_file
+from .workspace import READ_FILES, RECEIPT_FILE, RESULT_FILES, TRUNCATED_FILE, Workspace, batch_file
 
 # Polls slow down to the usual pause, and then to a share of the batch's age, so noticing its end costs little time.
 _USUAL_PAUSE, _SHARE_OF_AGE, _LONGEST_PAUSE, _POLLS_PER_SECOND = 30, 1 / 20, 5 * MINUTE, 4
@@ -91,7 +91,7 @@ class Batches:
             else:
                 self._take(part, poll, read=True)
             if poll.poll.summary:
-                for kind in (USABLE_FILE, REJECTED_FILE, RETRY_FILE):
+                for kind in RESULT_FILES:
                     (out / kind).replace(self.files.folder / batch_file(part, kind))
                 (receipt := poll.receipt).write(self.files.folder / batch_file(part, RECEIPT_FILE))
                 self._tally(part, receipt)

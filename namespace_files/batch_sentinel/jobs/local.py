@@ -15,7 +15,7 @@ from ..errors import UsageError, write_error
 from ..files import scratch_folder, state_folder, write_atomically
 from ..providers.account import Account, require_a_key
 from ..results.folder import check_output_folder, writing_to
-from ..results.summary import Summary
+from ..results.summary import SUMMARY_FILE, Summary
 from ..rules.catalog import Catalog
 from ..settings import Settings
 from ..text import one_line
@@ -23,6 +23,7 @@ from ..verification.decision import VerdictName
 from ..verification.job_receipt import JobReceipt, Stop, read_any
 from . import state_folder as records
 from .manifest import Manifest
+from .merge import read_summary
 from .opening import Call, Survey, Terms, begin, damaged, fitted, survey
 from .order import Order, Submission, record_name
 from .parts import Errand
@@ -308,7 +309,9 @@ class _Run:
         wanted = (manifest.name, tolerance.max_unusable_pct, set(tolerance.accept), job.policy.checks)
         inputs = receipt.intent.inputs
         same = wanted == (receipt.intent.batch_id, inputs["max_unusable_pct"], set(inputs["accept"]), receipt.checks)
-        return receipt if same and not self._view.stale and _is_whole(job.out, receipt.summary) else None
+        if not same or self._view.stale or not _is_whole(job.out, receipt.summary):
+            return None
+        return msgspec.structs.replace(receipt, summary=read_summary(job.out / SUMMARY_FILE), stop=None)
 
     def _clean_up(self, verdict: JobVerdict) -> None:
         manifest, now = self._manifest, self._clock.now()
@@ -329,7 +332,7 @@ def _take(lock: FileLock) -> bool:
 
 
 def _is_whole(out: Path, summary: Summary) -> bool:
-    return all(
+    return (out / SUMMARY_FILE).is_file() and all(
         (out / name).is_file() and (out / name).stat().st_size == size.bytes for name, size in summary.files.items()
     )
 

@@ -19,6 +19,7 @@ from ..results.summary import (
     MAX_EXAMPLES,
     REJECTED_FILE,
     RETRY_FILE,
+    SUMMARY_FILE,
     UNKNOWN_ID,
     UNREADABLE,
     USABLE_FILE,
@@ -34,22 +35,21 @@ from .outcomes import Rejection
 from .preflight import submission_of
 from .rounds import Rounds
 from .sections import section_name
-from .workspace import batch_file
+from .workspace import RESULT_FILES, batch_file
 
 _FILES = (USABLE_FILE, REJECTED_FILE, RETRY_FILE)
 _UNREAD = "A batch that was not read may have their answers."
 
 
-def merge(
-    rounds: Rounds, summaries: dict[int, Summary], accept: Collection[str], doubt: str | None, folder: Path
-) -> Summary:
-    """`summaries` are those of the collected parts, by number. With a `doubt`, nothing is offered for a retry."""
+def merge(rounds: Rounds, accept: Collection[str], doubt: str | None, folder: Path) -> Summary:
+    """With a `doubt`, nothing is offered for a retry."""
     with ExitStack() as stack:
         files = {name: stack.enter_context((folder / name).open("wb")) for name in _FILES}
         merger = _Merger(rounds, accept, doubt, files)
         merger.write()
         sizes = {name: FileSize(merger.lines[name], file.tell()) for name, file in files.items()}
-    counts, parts, manifest = merger.counts, list(summaries.values()), rounds.manifest
+    counts, manifest = merger.counts, rounds.manifest
+    parts = [read_summary(rounds.files.path(batch_file(p, SUMMARY_FILE))) for p in manifest.at_stage(Stage.COLLECTED)]
     reasons = [doubt, _UNREAD if merger.unread else None, *(each.held_back_reason for each in parts)]
     held_back = merger.held_back + sum(each.held_back for each in parts)
     first_batch = next(str(part.batch_id) for part in manifest.parts if part.batch_id)
@@ -78,11 +78,15 @@ def merge(
     )
 
 
+def read_summary(path: Path) -> Summary:
+    return msgspec.json.decode(path.read_bytes(), type=Summary)
+
+
 def names_to_merge(manifest: Manifest) -> Iterator[str]:
     """The working files that `merge` reads."""
     for part in manifest.parts:
         if part.stage is Stage.COLLECTED:
-            yield from (batch_file(part, kind) for kind in _FILES)
+            yield from (batch_file(part, kind) for kind in RESULT_FILES)
         if part.round > 1 or part.stage in (Stage.OPEN, Stage.SENT):
             yield section_name(part.round, part.section)
     yield from (section_name(gap.round, gap.section) for gap in manifest.gaps(1))

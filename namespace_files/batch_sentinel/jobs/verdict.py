@@ -21,7 +21,7 @@ from ..text import counted
 from ..times import iso
 from ..verification import receipt as receipts
 from ..verification.decision import VerdictName
-from ..verification.job_receipt import JOB_CONTRACT, JobBatch, JobReceipt, Stage, Stop
+from ..verification.job_receipt import CANNOT_PASS, JOB_CONTRACT, JobBatch, JobReceipt, Stage, Stop
 from .adoption import SAME_JOB_FOR
 from .manifest import Manifest, Part
 from .merge import merge, names_to_merge
@@ -150,12 +150,7 @@ def conclude(runner: Runner, stop: Stop | None, terms: Terms, out: Path) -> JobV
         return refusal(already_finished(manifest, terms, now), manifest.key, runner.account.name)
     runner.files.require([*names_to_merge(manifest), *(batch_file(part, RECEIPT_FILE) for part in manifest.parts)])
     batches = [_batch(runner, part) for part in manifest.parts]
-    summaries = {
-        part.number: each.receipt.poll.summary
-        for part, each in zip(manifest.parts, batches, strict=True)
-        if part.stage is Stage.COLLECTED and each.receipt and each.receipt.poll.summary
-    }
-    summary, stop = _merged(runner, summaries, stop, out) if summaries else (None, stop)
+    summary, stop = _merged(runner, stop, out) if manifest.at_stage(Stage.COLLECTED) else (None, stop)
     limits = runner.policy.tolerance
     inputs = {"max_unusable_pct": limits.max_unusable_pct, "accept": [str(each) for each in limits.accept]}
     receipt = JobReceipt.of(
@@ -170,19 +165,17 @@ def conclude(runner: Runner, stop: Stop | None, terms: Terms, out: Path) -> JobV
         summary=summary,
     )
     if summary or not (out / RECEIPT_FILE).exists():  # That of an earlier run goes with its files.
-        receipt.write(out / RECEIPT_FILE)
+        receipt.without_messages().write(out / RECEIPT_FILE)
     manifest.finished = not (view.stop or manifest.at_stage(Stage.OPEN, Stage.SENT) or (stop and stop.interrupted))
     return explain(receipt, runner, terms)
 
 
-def _merged(
-    runner: Runner, summaries: dict[int, Summary], stop: Stop | None, out: Path
-) -> tuple[Summary | None, Stop | None]:
+def _merged(runner: Runner, stop: Stop | None, out: Path) -> tuple[Summary | None, Stop | None]:
     unexplored = runner.manifest.unexplored and stop and (stop.interrupted or runner.view.stop)
     doubt = runner.view.doubt or ("An earlier run may have sent them again." if unexplored else None)
     with writing_to(out), scratch_folder(out) as stage:
         try:
-            summary = merge(runner.rounds, summaries, runner.policy.tolerance.accept, doubt, stage)
+            summary = merge(runner.rounds, runner.policy.tolerance.accept, doubt, stage)
         except LostRequestsError as error:
             return None, Stop("requests_lost", str(error), interrupted=True)
         publish(stage, out, summary)
@@ -244,7 +237,8 @@ def _sentences(receipt: JobReceipt, runner: Runner) -> Iterator[str | None]:
     if held and (earlier := [part for part in held if part.batch_id not in view.created]):
         billed = "nothing more was billed" if len(earlier) == len(held) else "its earlier batches were not billed again"
         yield f"The job was adopted: it began at {iso(earlier[0].at)}, and {billed}."
-    yield receipt.stop.message if receipt.stop else None
+    withheld = any(manifest.gaps()) or (manifest.retries >= len(manifest.rounds) and summary and summary.retry)
+    yield receipt.stop.message if receipt.stop and (withheld or receipt.stop.reason != CANNOT_PASS) else None
     if summary:
         yield tolerance.describe(summary, runner.policy.tolerance.max_unusable_pct)
         if unsent := sum(gap.stop - gap.start for gap in manifest.gaps(1)):

@@ -5,14 +5,15 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..results.summary import REJECTED_FILE, RETRY_FILE, USABLE_FILE
+from ..results.summary import REJECTED_FILE, RETRY_FILE, SUMMARY_FILE, USABLE_FILE
 from .manifest import Part
 
 SOURCE_FILE = "requests.jsonl"
 RECEIPT_FILE = "receipt.json"
 TRUNCATED_FILE = "truncated.jsonl"  # The requests whose answer was truncated.
-# What reading a batch gives.
-READ_FILES = (USABLE_FILE, REJECTED_FILE, RETRY_FILE, RECEIPT_FILE)
+# What reading a batch gives. The receipt has the summary too, but without the errors' messages.
+RESULT_FILES = (USABLE_FILE, REJECTED_FILE, RETRY_FILE, SUMMARY_FILE)
+READ_FILES = (*RESULT_FILES, RECEIPT_FILE)
 
 
 class NotAtHandError(Exception):

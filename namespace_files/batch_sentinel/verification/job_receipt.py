@@ -15,7 +15,7 @@ from ..results.summary import Summary
 from ..rules.jobs import JobFacts
 from ..rules.judge import Intent, Judge, Result, RuleResults, Truth
 from .decision import Ruling, VerdictName
-from .receipt import Receipt, Statement, differences, discrepancies, judge_in, read_as
+from .receipt import Receipt, Statement, differences, discrepancies, judge_in, read_as, without_messages
 
 JOB_CONTRACT = "job.results_usable"
 CANNOT_PASS = "cannot_pass"
@@ -125,6 +125,11 @@ class JobReceipt(Statement, frozen=True, kw_only=True):
             batch_contract=shared,
             **members,
         )
+
+    def without_messages(self) -> Self:
+        """As a batch's receipt is. The stop's message can quote the provider too."""
+        summary = msgspec.convert(without_messages(msgspec.to_builtins(self.summary)), Summary | None)
+        return replace(self, summary=summary, stop=self.stop and replace(self.stop, message="…"))
 
     @property
     def whole_batches(self) -> list[JobBatch]:
