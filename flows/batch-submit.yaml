@@ -82,7 +82,7 @@ variables:
     'attempts': taskrun.attemptsCount} | toJson }}
   brief: >-
     {{ outputs.page_broken_flow.outputs.message ?? fromJson(outputs.ending.value ?? '{}').brief ?? 'The execution was stopped. Execute the flow again with the same inputs to go on.' }}{{
-    (outputs.notify.state ?? 'SUCCESS') == 'SUCCESS' ? '' : ' Nobody was notified: see the subflow of the task `notify`.' }}
+    (outputs.notify.state ?? 'SUCCESS') == 'SUCCESS' ? '' : ' Not every destination was reached: see the subflow of the task `notify`.' }}
 
 tasks:
   - id: settings

@@ -101,6 +101,15 @@ tasks:
           flowId: batch-job-sentinel
           wait: false
           transmitFailed: false
+        - id: resolve
+          type: io.kestra.plugin.core.flow.Subflow
+          description: Resolve PagerDuty's incident, if this flow was broken.
+          runIf: "{{ outputs.record.vars.notification is defined }}"
+          namespace: "{{ flow.namespace }}"
+          flowId: batch-notify
+          wait: false
+          transmitFailed: false
+          inputs: {notification: "{{ outputs.record.vars.notification }}"}
       IGNORED:
         - id: log_ignored
           type: io.kestra.plugin.core.log.Log

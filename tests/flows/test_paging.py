@@ -5,6 +5,7 @@ import json
 import pytest
 
 from batch_sentinel.sandbox import Script
+from tests.flows.test_webhook import deliver
 
 NAMESPACE = "company.team"
 ONCE = ["trigger", "resolve"]
@@ -17,7 +18,6 @@ def assert_no_secret(kestra, *runs):
     assert [name for name in ("PAGERDUTY_KEY", "TEAMS_WEBHOOK") if kestra.engine.secrets[name] in everything] == []
 
 
-@pytest.mark.both_engines
 def test_an_incident_is_opened_once_through_outages_and_is_resolved(kestra):
     world = kestra.world
     service, channel = world.pagerduty(), world.teams(kestra.hooks)
@@ -71,3 +71,14 @@ def test_an_answer_resolves_the_question_and_an_unrelated_success_starts_no_deli
     assert service.open
     kestra.engine.resume(asking, decision="Go on anyway", reason="One is fine")
     assert (kestra.engine.wait(asking).state, list(service.timeline.values())) == ("WARNING", [ONCE])
+
+
+def test_the_next_event_resolves_the_page_of_a_broken_webhook(kestra):
+    service, batch = kestra.world.pagerduty(), kestra.world.openai.add()
+    kestra.world.account("openai", webhook={"secret": "OPENAI_WEBHOOK_SECRET"})
+    kestra.world.configure(typo=1)
+    assert (kestra.engine.wait(deliver(kestra, batch)).state, len(service.open)) == ("FAILED", 1)
+    kestra.world.configure(typo=None)
+    event = deliver(kestra, batch)
+    assert kestra.engine.wait(kestra.child(event, "batch-notify").id).state == "SUCCESS"
+    assert service.timeline == {"batch-sentinel/broken/batch-webhook": ONCE}

@@ -9,6 +9,8 @@ from batch_sentinel.errors import UsageError
 from batch_sentinel.notify.message import Message
 from batch_sentinel.sandbox import Fault, Script
 from batch_sentinel.task import ending, probe
+from tests.jobs.request_files import request_file
+from tests.jobs.steps import batch_submit
 from tests.task.flows import batch_acknowledge, batch_deliver, batch_job_sentinel, batch_verify, job, step
 
 HOUR = 3600
@@ -169,6 +171,16 @@ def test_a_step_that_has_only_a_message_pages_and_can_resolve_by_its_key(world):
     for outputs in (ending.notification(message, page=True, has_slack=False), over):
         batch_deliver(world, kv, json.loads(outputs["notification"])["notice"])
     assert service.timeline == {message.dedup_key: ONCE}
+
+
+def test_a_submission_with_an_unknown_outcome_pages_until_its_batch_is_adopted(world):
+    service, kv, file = world.pagerduty(), {}, request_file("anthropic")
+    world.anthropic.fail(Fault(drop="after"), method="POST")
+    records, ends = {}, []
+    for adopt in (lambda: None, lambda: world.anthropic.created[0].id):
+        ends.append(batch_submit(world, records, file, key="k", adopt=adopt()))
+        batch_deliver(world, kv, ends[-1]["sent"]["notice"])
+    assert ([each["status"] for each in ends], list(service.timeline.values())) == (["UNKNOWN", "ADOPTED"], [ONCE])
 
 
 def test_the_probe_tries_a_destination_and_leaves_no_incident_open(world):

@@ -16,7 +16,7 @@ from ..jobs.submitter import Submitter
 from ..notify.message import Item, Message
 from ..text import one_line
 from . import forms
-from .ending import notification, report
+from .ending import notification, report, resolution
 from .job import INVALID_CALL, Job
 from .protocol import Outputs, as_json, counter
 
@@ -130,13 +130,16 @@ def _ending(job: Job, outcome: Submission, order: Order | None = None) -> Output
         "submitted": _submitted(order, outcome) if order else None,
         "dedup_key": message.dedup_key,
     }
-    if job.notifies(outcome.reason) and outcome.status not in (Status.SUBMITTED, Status.ADOPTED):
+    if outcome.status in (Status.SUBMITTED, Status.ADOPTED):
+        ending |= resolution(job, dedup_keys=[message.dedup_key])
+    elif job.notifies(outcome.reason):
         ending |= notification(message, page=outcome.status == Status.UNKNOWN, has_slack=job.settings.slack is not None)
     return {"ending": ending | report(message)}
 
 
 def _submitted(order: Order, outcome: Submission) -> str | None:
-    """What batch-verify can know of the batch without being given it."""
+    """What batch-verify and the sentinel can know of the batch without being given it."""
     file = order.file
     sent = {"request_count": file.count, "needs_requests": file.needs_requests, "replaces": outcome.replaces}
-    return as_json({"version": 1, "digest": file.digest} | sent) if outcome.batch_id else None
+    whose = {"mark": order.mark, "labels": order.labels}
+    return as_json({"version": 1, "digest": file.digest} | sent | whose) if outcome.batch_id else None

@@ -9,6 +9,7 @@ import msgspec
 
 from ..times import epoch_seconds
 from ..verification.events import MAX_BODY_BYTES, Event, EventLog, RefusedDeliveryError, read_delivery, with_event
+from .ending import resolution
 from .job import Job
 from .protocol import Outputs, as_json, counter, log
 
@@ -54,4 +55,5 @@ def record(job: Job) -> Outputs:
         "events": as_json(EventLog(1, events)),
         "wake": is_new and job.settings.kestra is not None,
         "run_sentinel": is_new and event.type in _FAILURE_EVENTS,
+        **resolution(job),
     }
