@@ -10,6 +10,7 @@ from batch_sentinel.providers import PROVIDERS
 from batch_sentinel.sandbox import Script
 from lab.engine import ENDED
 from lab.installation import install
+from tests.jobs.request_files import request_file
 
 NAMESPACE = "company.team"
 HOUR = 3600
@@ -127,15 +128,19 @@ def test_a_scheduled_run_in_another_namespace(kestra):
     assert kestra.texts == []
 
 
-@pytest.mark.both_engines
 def test_the_sentinel_reads_what_the_other_flows_have_recorded(kestra):
-    read, unread, labelled = (kestra.world.anthropic.add(Script(age=5 * HOUR)) for _ in range(3))
-    within = {"match": {"account": "anthropic"}, "collect_within_hours": 2}
-    kestra.world.configure(pipelines={"all": within, "trials": {"ignore": True}})
-    submitted = {"batch_id": labelled.id, "account": "anthropic", "labels": {"pipeline": "trials"}}
-    kestra.engine.set_kv(NAMESPACE, "batch-sentinel.submitted.a", submitted)
+    account, at_once = kestra.world.anthropic, {"collect_within_hours": 0.00001}
+    read, unread = account.add(), account.add()
+    kestra.world.configure(pipelines={"all": {"match": {"account": "anthropic"}, **at_once}, "reviews": at_once})
     kestra.engine.set_kv(NAMESPACE, "batch-sentinel.job.damaged", "{{ secret('OPENAI_API_KEY') }}")
-    assert kestra.verify(read).state == "SUCCESS"
-    summary = kestra.sentinel().outputs["summary"]
-    assert [(each["batch_id"], each["rule"]) for each in summary["findings"]] == [(unread.id, "not_collected")]
-    assert summary["ignored"] == 1
+    account.next_scripts.append(Script(duration=0, failed=1))
+    job = {"requests": request_file("anthropic", 4), "max_batch_requests": 2, "max_unusable_pct": 50}
+    runs = kestra.ended(
+        kestra.start("batch-run", pipeline="reviews", **job), kestra.start("batch-verify", batch_id=read.id)
+    )
+    assert [run.state for run in runs] == ["SUCCESS"] * 2
+    findings = kestra.sentinel().outputs["summary"]["findings"]
+    assert [(each["rule"], each["pipeline"], each.get("batch_id")) for each in findings] == [
+        ("job_failed_requests_critical", "reviews", None),
+        ("not_collected", "all", unread.id),
+    ]

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
 from ..files import state_folder
 from ..providers.account import Account
 from ..sentinel.records import COLLECTION_KEPT_FOR, JobRecord, Records, collection_name
+from .local import ManifestFile
 from .manifest import Manifest
 from .state_folder import intents_of
 from .traces import job_record, metadata_of
@@ -29,10 +28,9 @@ def in_state_folder(accounts: Sequence[Account]) -> Records:
 
 def _jobs() -> Iterator[tuple[str, JobRecord]]:
     """By id. A job whose manifest is damaged is judged by its batches alone."""
-    for path in (each for each in _files_in(state_folder() / "jobs") if each.suffix == ".json"):
-        with suppress(FileNotFoundError, ValueError, RecursionError):
-            manifest = msgspec.json.decode(path.read_bytes(), type=Manifest)
-            yield manifest.id, job_record(manifest, cancelled=path.with_suffix(".cancelled").exists())
+    for place in (ManifestFile(path.stem) for path in _files_in(state_folder() / "jobs") if path.suffix == ".json"):
+        if isinstance(manifest := place.read(), Manifest):
+            yield manifest.id, job_record(manifest, cancelled=place.cancellation.exists())
 
 
 def note_collected(account: Account, batch_id: str) -> None:

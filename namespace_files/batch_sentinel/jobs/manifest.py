@@ -10,6 +10,7 @@ from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
+from ..model.marks import job_name
 from ..verification.job_receipt import Stage
 from .pacing import Queue
 from .sections import Section
@@ -107,6 +108,7 @@ class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     cancelled_with: int | None = None  # `retries` when it was cancelled. Only a run that asks for more continues it.
     unexplored: bool = False  # Its last batch was adopted, so whoever made that may have made another.
     throttled: bool = False  # Its last create call met a rate limit.
+    hindered_at: float = 0  # When a submission last made no batch. It shows the sentinel that the job is alive.
     finished: bool = False
 
     def __post_init__(self) -> None:
@@ -125,7 +127,7 @@ class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     @property
     def name(self) -> str:
         """In the place of a batch's id, in its summary and its receipt."""
-        return f"job_{self.id}"
+        return job_name(self.id)
 
     @property
     def last_sent_at(self) -> float:

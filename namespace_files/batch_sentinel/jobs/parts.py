@@ -191,7 +191,7 @@ class Parts:
     def _hindered(self, part: Part, outcome: Submission) -> None:
         manifest, view, now, hindrance = self.manifest, self.view, self.clock.now(), outcome.detail.hindrance
         limited = hindrance is Hindrance.RATE_LIMIT and outcome.reason == "create_refused"
-        view.submit_at = now + outcome.detail.retry_after
+        view.submit_at, manifest.hindered_at = now + outcome.detail.retry_after, now
         # Some providers answer a full queue as they answer too many calls, but only the queue does so after a pause.
         if hindrance is Hindrance.QUEUE_FULL or (limited and manifest.throttled):
             model = manifest.section(part).model or ""

@@ -16,7 +16,7 @@ def job_record(manifest: Manifest, *, cancelled: bool = False) -> JobRecord:
     moments = [*(part.at for part in manifest.parts), *(queue.backoff_until for queue in manifest.queues.values())]
     return JobRecord(
         over=manifest.finished or cancelled or manifest.cancelled_with is not None,
-        active_at=max(moments, default=0),
+        active_at=max([manifest.hindered_at, *moments]),
         uncollected={str(part.batch_id) for part in manifest.at_stage(Stage.SENT)},
         collected={str(part.batch_id) for part in manifest.parts if part.tally},
     )

@@ -20,7 +20,7 @@ class JobRecord(NamedTuple):
     """From a job's manifest."""
 
     over: bool  # It gave its verdict, or was cancelled.
-    active_at: float  # Its last submission, or the end of its wait for room in the queue.
+    active_at: float  # Its last attempt to submit, or the end of its wait for room in the queue.
     uncollected: Collection[str]  # The ids of the batches that it has sent and not read.
     collected: Collection[str]
 
