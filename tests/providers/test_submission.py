@@ -1,5 +1,7 @@
 """The same submissions to every provider that takes any."""
 
+from pathlib import Path
+
 import pytest
 
 import batch_sentinel
@@ -155,3 +157,65 @@ def test_a_cancelled_batch_is_not_handed_back(world, account, provider, submit):
         opened.provider.submission.cancel(connection, sent.batch_id)
     assert account.created[0].state().status == "cancelled"
     assert ending(submit()) == ("REFUSED", "batch_cancelled")
+
+
+@pytest.fixture
+def run(world, account, provider):
+    def call(file, **options):
+        options = {"model": model_for(provider), "out": "out", "secrets": world.secrets, "clock": world.clock} | options
+        return batch_sentinel.run(file, **options)
+
+    return call
+
+
+def size_for(provider):
+    return max(PROVIDERS[provider].submission.min_requests, 3)
+
+
+def answered(provider):
+    """The id of each usable answer."""
+    read = PROVIDERS[provider].line_format.read_result
+    return sorted(read(each, {}).id for each in Path("out/usable.jsonl").read_bytes().splitlines())
+
+
+def test_a_job_of_two_batches_and_a_retry_round_answers_each_request_once(account, provider, run):
+    size = size_for(provider)
+    lost = Script(duration=2, failed=size, error_code="server_error", error_message="Internal server error.")
+    account.next_scripts.extend([Script(duration=1), lost])
+    file = file_for(provider, 2 * size)
+    verdict = run(file, max_batch_requests=size, retries=1)
+    assert (verdict.verdict, [each.round for each in verdict.batches]) == ("VERIFIED", [1, 1, 2]), verdict.message
+    assert [each.batch_id for each in verdict.batches] == ids(account)
+    assert answered(provider) == sorted(f"r{number}" for number in range(2 * size))
+    assert run(file, max_batch_requests=size, retries=1, out="again")
+    assert len(account.created) == 3
+
+
+@where(lambda submission: submission.has_metadata)
+def test_a_machine_without_the_manifest_adopts_the_jobs_batches_as_they_were_cut(account, provider, run, monkeypatch):
+    file = file_for(provider, 2 * size_for(provider))
+    assert run(file, key="job", max_batch_requests=size_for(provider))
+    monkeypatch.setenv("XDG_STATE_HOME", str(Path("second").absolute()))
+    verdict = run(file, key="job", out="elsewhere")
+    assert (verdict.verdict, [each.batch_id for each in verdict.batches]) == ("VERIFIED", ids(account)), verdict.message
+    assert len(account.created) == 2
+
+
+def test_a_job_fits_itself_through_a_small_queue(account, provider, run):
+    size = size_for(provider)
+    account.queue_limit, account.default_script = size * 20, Script(duration=2)
+    verdict = run(file_for(provider, 3 * size))
+    assert verdict.verdict == "VERIFIED", verdict.message
+    assert sum(batch.script.requests for batch in account.created) == 3 * size
+
+
+def test_a_job_is_cancelled_by_its_key(command, live_world, provider, monkeypatch):
+    account, size = live_world.account(provider), size_for(provider)
+    account.default_script = Script(duration=None)
+    model = ["--model", name] if (name := model_for(provider)) else []
+    job = [file_for(provider, 2 * size), "--out", "out", "--key", "job", "--max-batch-requests", size, *model]
+    assert command("run", *job, "--once", "--json").json["verdict"] == "PENDING"
+    if PROVIDERS[provider].submission.has_metadata:
+        monkeypatch.setenv("XDG_STATE_HOME", str(Path("second").absolute()))
+    assert command("cancel", "--key", "job", "--yes").status == 0
+    assert [batch.state().status for batch in account.created] == ["cancelled"] * 2
