@@ -117,7 +117,9 @@ class Parts:
 
     def _cut(self, step: Submit) -> Gap | None:
         gap, fewest, section = step.gap, self.policy.min_batch_requests, self.manifest.section(step.gap)
-        count, whole = max(step.requests, fewest), gap.stop - gap.start
+        if (whole := gap.stop - gap.start) < 2 * fewest:  # It cannot make two batches.
+            fewest = whole
+        count = max(step.requests, fewest)
         if step.tokens < inf and not (count == section.requests and section.tokens <= step.tokens):
             tokens, fitting, smallest = 0, 0, 0
             path = self.rounds.section_path(gap)
@@ -133,7 +135,7 @@ class Parts:
                 return None
             count = max(fitting, fewest)
         if 0 < whole - count < fewest:  # The rest would be too small for a batch.
-            count = whole - fewest if whole >= 2 * fewest else whole
+            count = whole - fewest
         return gap._replace(stop=gap.start + count)
 
     def _add(self, gap: Gap) -> Part:
