@@ -93,6 +93,17 @@ inputs:
     values: [truncated, refused, empty, off_schema]
     displayName: Outcomes to accept
     description: Answers of these kinds count as usable, and go into the `usable` file.
+  - id: answer_schema
+    type: STRING
+    required: false
+    displayName: Answer schema
+    description: A JSON Schema, as JSON or YAML. An answer that does not match it is `off_schema`.
+  - id: checks
+    type: ARRAY
+    itemType: STRING
+    required: false
+    displayName: Checks
+    description: jq programs, such as `.json.id == .custom_id`. An answer for which one is not true is `off_schema`.
   - id: timeout
     type: STRING
     required: false
@@ -286,6 +297,8 @@ tasks:
               started_at: "{{ outputs.step.vars.lane_1.started_at ?? null }}"
               account: "{{ outputs.survey.vars.account }}"
               max_unusable_pct: "{{ outputs.step.vars.tolerance }}"
+              answer_schema: "{{ outputs.step.vars.answer_schema }}"
+              checks: "{{ outputs.step.vars.checks }}"
               notify: false
           - id: lane_2
             type: io.kestra.plugin.core.flow.Subflow
@@ -299,6 +312,8 @@ tasks:
               started_at: "{{ outputs.step.vars.lane_2.started_at ?? null }}"
               account: "{{ outputs.survey.vars.account }}"
               max_unusable_pct: "{{ outputs.step.vars.tolerance }}"
+              answer_schema: "{{ outputs.step.vars.answer_schema }}"
+              checks: "{{ outputs.step.vars.checks }}"
               notify: false
           - id: lane_3
             type: io.kestra.plugin.core.flow.Subflow
@@ -312,6 +327,8 @@ tasks:
               started_at: "{{ outputs.step.vars.lane_3.started_at ?? null }}"
               account: "{{ outputs.survey.vars.account }}"
               max_unusable_pct: "{{ outputs.step.vars.tolerance }}"
+              answer_schema: "{{ outputs.step.vars.answer_schema }}"
+              checks: "{{ outputs.step.vars.checks }}"
               notify: false
           - id: lane_4
             type: io.kestra.plugin.core.flow.Subflow
@@ -325,6 +342,8 @@ tasks:
               started_at: "{{ outputs.step.vars.lane_4.started_at ?? null }}"
               account: "{{ outputs.survey.vars.account }}"
               max_unusable_pct: "{{ outputs.step.vars.tolerance }}"
+              answer_schema: "{{ outputs.step.vars.answer_schema }}"
+              checks: "{{ outputs.step.vars.checks }}"
               notify: false
       - id: save_state
         type: io.kestra.plugin.core.kv.Set

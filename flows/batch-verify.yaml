@@ -38,17 +38,33 @@ inputs:
     description: The submitted JSONL. Anthropic, Gemini and xAI need it for ids, schemas and `retry`, except after batch-submit.
   - id: max_unusable_pct
     type: FLOAT
-    defaults: 0
+    required: false
     min: 0
     max: 100
     displayName: Tolerance (% of requests)
-    description: The share of requests that may lack a usable answer. Large batches always have a few refusals.
+    description: The share of requests that may lack a usable answer. Left empty, it is the pipeline's, or 0.
   - id: accept
     type: MULTISELECT
     required: false
     values: [truncated, refused, empty, off_schema]
     displayName: Outcomes to accept
     description: Answers of these kinds count as usable, and go into the `usable` file.
+  - id: answer_schema
+    type: STRING
+    required: false
+    displayName: Answer schema
+    description: A JSON Schema, as JSON or YAML. An answer that does not match it is `off_schema`.
+  - id: checks
+    type: ARRAY
+    itemType: STRING
+    required: false
+    displayName: Checks
+    description: jq programs, such as `.json.id == .custom_id`. An answer for which one is not true is `off_schema`.
+  - id: pipeline
+    type: STRING
+    required: false
+    displayName: Pipeline
+    description: A pipeline's name in batch-sentinel.yaml. It adds its checks, and supplies the fields that are left empty.
   - id: timeout
     type: STRING
     required: false

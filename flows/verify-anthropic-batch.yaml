@@ -42,17 +42,33 @@ inputs:
     description: The JSONL that was submitted. OpenAI keeps a copy; Anthropic needs it for ids, schemas and `retry`.
   - id: max_unusable_pct
     type: FLOAT
-    defaults: 0
+    required: false
     min: 0
     max: 100
     displayName: Tolerance (% of requests)
-    description: The share of requests that may lack a usable answer. Large batches always have a few refusals.
+    description: The share of requests that may lack a usable answer. Left empty, it is the pipeline's, or 0.
   - id: accept
     type: MULTISELECT
     required: false
     values: [truncated, refused, empty, off_schema]
     displayName: Outcomes to accept
     description: Answers of these kinds count as usable, and go into the `usable` file.
+  - id: answer_schema
+    type: STRING
+    required: false
+    displayName: Answer schema
+    description: A JSON Schema, as JSON or YAML. An answer that does not match it is `off_schema`.
+  - id: checks
+    type: ARRAY
+    itemType: STRING
+    required: false
+    displayName: Checks
+    description: jq programs, such as `.json.id == .custom_id`. An answer for which one is not true is `off_schema`.
+  - id: pipeline
+    type: STRING
+    required: false
+    displayName: Pipeline
+    description: A pipeline's name in batch-sentinel.yaml. It adds its checks, and supplies the fields that are left empty.
   - id: timeout
     type: STRING
     required: false
@@ -98,8 +114,11 @@ tasks:
       intent: >-
         {{ {'request_count': inputs.request_count ?? null} | toJson }}
       requests: "{{ inputs.requests ?? null }}"
-      max_unusable_pct: "{{ inputs.max_unusable_pct }}"
+      max_unusable_pct: "{{ inputs.max_unusable_pct ?? null }}"
       accept: "{{ inputs.accept ?? null }}"
+      answer_schema: "{{ inputs.answer_schema ?? null }}"
+      checks: "{{ (inputs.checks ?? []) | toJson }}"
+      pipeline: "{{ inputs.pipeline ?? null }}"
       timeout: "{{ inputs.timeout ?? null }}"
       keep_files: "{{ inputs.keep_files }}"
       ask_person: "{{ inputs.ask_person }}"

@@ -35,7 +35,7 @@ from .sentinel.run import Sentinel
 from .sentinel.state_file import check_locally
 from .settings.pipelines import Thresholds
 from .times import MINUTE, parse_duration
-from .verification.candidates import Candidate, candidates, possible_owners, where_events_arrive
+from .verification.candidates import Candidate, candidates, possible_owners, where_events_arrive, with_checks
 from .verification.polls import find
 from .verification.receipt import read as read_receipt
 from .verification.watch import watch
@@ -89,6 +89,9 @@ def verify(
     started_at: datetime | str | float | None = None,
     max_unusable_pct: float | str | None = None,
     accept: str | Names[str] | None = None,
+    answer_schema: str | Path | Mapping[str, Any] | None = None,
+    checks: str | Names[str] | None = None,
+    pipeline: str | None = None,
     inputs: Mapping[str, Any] | None = None,
     requests: StrPath | None = None,
     out: StrPath | None = None,
@@ -104,6 +107,7 @@ def verify(
     """Waits for the verdict, or with `once` polls once. A verdict is true only if it is VERIFIED."""
     secrets, clock = read_secrets(secrets), clock or SystemClock()
     settings = settings_file.load(_path(config), secrets)
+    usual = settings.pipeline(pipeline)
     found = candidates(
         batch_id,
         settings.open_accounts(secrets, account),
@@ -114,6 +118,10 @@ def verify(
         inputs=with_tolerance(inputs, max_unusable_pct, accept),
         timeout=_seconds(timeout),
         config=_path(config),
+        defaults=usual.tolerance,
+    )
+    found, own = with_checks(
+        found, usual.with_checks(answer_schema, checks), given=answer_schema is not None or bool(checks)
     )
     collector = Collector(
         requests=_path(requests),
@@ -121,10 +129,12 @@ def verify(
         progress=progress or no_progress,
         retry_seconds=0 if once else _DOWNLOAD_RETRY_SECONDS,
         prices=settings.prices,
+        checks=own,
     )
     found, collector = _with_what_was_submitted(where_events_arrive(found, receiving=False), collector)
+    collector.require_requests_for_checks(each.account.provider for each in found)
     # Check the paths now, rather than after a day of waiting.
-    given = [Path(each) for each in (collector.requests, config, contract) if each]
+    given = [Path(each) for each in (collector.requests, config, contract, own.schema_file) if each]
     if out:
         require_writable(Path(out))
         check_output_folder(Path(out), found[0].intent.batch_id, [*given, *([Path(receipt)] if receipt else [])])
@@ -155,6 +165,9 @@ def collect(
     requests: StrPath | None = None,
     max_unusable_pct: float | str | None = None,
     accept: str | Names[str] | None = None,
+    answer_schema: str | Path | Mapping[str, Any] | None = None,
+    checks: str | Names[str] | None = None,
+    pipeline: str | None = None,
     inputs: Mapping[str, Any] | None = None,
     config: StrPath | None = None,
     secrets: Mapping[str, str] | None = None,
@@ -163,8 +176,10 @@ def collect(
 ) -> Collection:
     """Downloads and reconciles a batch that has ended, in any way. Raises ProviderError if it cannot be read."""
     batch_id, secrets, clock = read_batch_id(batch_id), read_secrets(secrets), clock or SystemClock()
-    tolerance = Tolerance.from_inputs(with_tolerance(inputs, max_unusable_pct, accept))
     settings = settings_file.load(_path(config), secrets)
+    usual = settings.pipeline(pipeline)
+    tolerance = Tolerance.from_inputs(usual.tolerance | with_tolerance(inputs, max_unusable_pct, accept))
+    own = usual.with_checks(answer_schema, checks)
     accounts = settings.open_accounts(secrets, account)
     accounts = accounts if account else possible_owners(batch_id, accounts)
     require_a_key(accounts)
@@ -183,7 +198,9 @@ def collect(
         progress=progress or no_progress,
         retry_seconds=_DOWNLOAD_RETRY_SECONDS,
         prices=settings.prices,
+        checks=own,
     )
+    collector.require_requests_for_checks([owner.provider])
     with owner.connect(clock) as connection:
         summary = collector.collect(owner.provider, connection, batch, tolerance.accept)
     remember(Entry.of(owner, batch, summary, settings.pipelines, clock.now()))
@@ -206,6 +223,8 @@ def run(
     metadata: Mapping[str, str] | None = None,
     max_unusable_pct: float | str | None = None,
     accept: str | Names[str] | None = None,
+    answer_schema: str | Path | Mapping[str, Any] | None = None,
+    checks: str | Names[str] | None = None,
     retries: int | None = None,
     raise_max_tokens: int | None = None,
     trial: int | None = None,
@@ -230,6 +249,8 @@ def run(
         metadata=metadata,
         max_unusable_pct=max_unusable_pct,
         accept=accept,
+        answer_schema=answer_schema,
+        checks=checks,
         retries=retries,
         raise_max_tokens=raise_max_tokens,
         trial=trial,

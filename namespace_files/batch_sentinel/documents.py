@@ -1,6 +1,7 @@
 """The YAML files that people write, read so that every error can name a file and a line."""
 
 import copy
+import json
 import re
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -19,6 +20,7 @@ from .text import near_miss, one_line
 MAX_CHARACTERS = 1_000_000
 MAX_DEPTH = 40
 _MOST_COMPLAINTS = 10
+_AMBIGUOUS = re.compile(r"yes|no|on|off|\d+e[-+]?\d+|0\d+|\d+(:[0-5]\d)+", re.IGNORECASE)
 
 T = TypeVar("T")
 KeyPath = Sequence[str | int]
@@ -65,6 +67,45 @@ def parse(text: str, name: str) -> Members:
         raise UsageError(f"{name}:{line}: this is not valid YAML: {error.problem}.{tab}") from error
     except (yaml.YAMLError, ValueError) as error:
         raise UsageError(f"{name} is not valid YAML: {one_line(error)}.") from error
+    return document
+
+
+def parse_json_or_yaml(text: str, name: str) -> Members:
+    """For a document that stands for JSON. YAML would read its 1e-3 as text, and refuse its tabs and some escapes."""
+    if not text.strip():
+        raise UsageError(f"{name} is empty.")
+    if not (text.lstrip().startswith("{") or name.lower().endswith(".json")):
+        return _unambiguous(text, name)
+
+    def distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in members:
+                raise UsageError(f"{name}: the key '{one_line(key)}' is repeated.")
+            members[key] = value
+        return members
+
+    try:
+        document = json.loads(text, object_pairs_hook=distinct)
+    except json.JSONDecodeError as error:
+        if name.lower().endswith((".yaml", ".yml")):
+            return _unambiguous(text, name)
+        fix = " A placeholder must be inside quotes." if "{{" in text[max(error.pos - 1, 0) : error.pos + 2] else ""
+        raise UsageError(f"{name}:{error.lineno}: this is not valid JSON: {error.msg}.{fix}") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{name} is not valid JSON: {one_line(error, 100)}.") from None
+    if not isinstance(document, dict):
+        raise UsageError(f"{name} must be one JSON object.")
+    return unplaced(document, name)
+
+
+def _unambiguous(text: str, name: str) -> Members:
+    document = parse(text, name)
+    for event in yaml.parse(text, Loader=yaml.CSafeLoader):
+        if isinstance(event, yaml.ScalarEvent) and not event.style and _AMBIGUOUS.fullmatch(event.value):
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            fix = "Put it in quotes if it is text. Otherwise write true, false, or a number such as 0.001."
+            raise UsageError(f"{name}:{line}: versions of YAML read {event.value} differently. {fix}")
     return document
 
 

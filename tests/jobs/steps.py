@@ -64,13 +64,14 @@ def batch_run(world, kv, file, *, turns=500, values=None, **inputs):
             state["submitted"] = ending | {"outcome": json.loads(ending["outcome"])}
             kv[ending["batch_id"]] = json.loads(ending["submitted"] or "{}") | {"requests": requests}
         lanes = [lane for name, lane in outputs.items() if name.startswith("lane_")]
-        state["lanes"] = [_read_in_lane(world, kv[lane["batch_id"]], **lane) for lane in lanes]
+        own = {"answer_schema": outputs.get("answer_schema"), "checks": json.loads(outputs.get("checks", "[]"))}
+        state["lanes"] = [_read_in_lane(world, kv[lane["batch_id"]], **lane, **own) for lane in lanes]
         world.clock.sleep(naps.SECONDS[outputs["nap"]["length"]] if "nap" in outputs else 1)
     return {"turns": seen}
 
 
-def _read_in_lane(world, submitted, batch_id, started_at):
+def _read_in_lane(world, submitted, batch_id, **inputs):
     folder = Path(mkdtemp(prefix="lane", dir=world.folder))
-    for name, text in batch_verify(world, batch_id, {"submitted": submitted}, started_at=started_at)["files"].items():
+    for name, text in batch_verify(world, batch_id, {"submitted": submitted}, **inputs)["files"].items():
         (folder / name).write_text(text)
     return {path.stem: str(path) for path in folder.iterdir()}

@@ -2,10 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from batch_sentinel import UsageError, shipped
+from batch_sentinel import UsageError, jq_process, shipped
 from batch_sentinel.examples import run_cases
 from batch_sentinel.providers import PROVIDERS
-from batch_sentinel.rules import jq_process
 from batch_sentinel.rules.catalog import Catalog
 from batch_sentinel.sandbox import Script
 

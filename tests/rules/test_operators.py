@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from batch_sentinel import UsageError
-from batch_sentinel.rules import jq_process
+from batch_sentinel import UsageError, jq_process
 from batch_sentinel.rules.operators import OPERATORS, apply
 from batch_sentinel.rules.paths import Paths
 from batch_sentinel.times import iso

@@ -81,6 +81,7 @@ def submit(file: Path, metadata: tuple[str, ...], config: Path | None, as_json: 
         account=outcome.account,
         config=config and config.absolute(),
         requests=file.absolute(),
+        pipeline=arguments["pipeline"],
         started_at=outcome.started_at,
         input=tuple(f"{name}={value}" for name, value in outcome.intent.items()),
     )

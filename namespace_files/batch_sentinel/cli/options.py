@@ -24,6 +24,7 @@ EXITS = {"VERIFIED": 0, "PENDING": 1, "FAILED": 2, "CONTRADICTED": 2, "UNVERIFIA
 account = click.option("--account", metavar="NAME", help="Use this account only.")
 model = click.option("--model", metavar="NAME", help="The model, for a provider whose request lines do not name it.")
 metadata = click.option("--metadata", metavar="NAME=VALUE", multiple=True, help="A label for the batch.")
+pipeline = click.option("--pipeline", metavar="NAME", help="Take the tolerance and the checks of this pipeline.")
 explain = click.option("--explain", is_flag=True, help="Also show each condition, with its values.")
 
 
@@ -74,6 +75,18 @@ def tolerance(command: Callable[..., int]) -> Callable[..., int]:
             raise UsageError(as_options(str(error))) from error
 
     return run
+
+
+def checks(command: Callable[..., Any]) -> Callable[..., Any]:
+    schema = click.option("--answer-schema", metavar="FILE", help="A JSON Schema that each answer must match.")
+    check = click.option(
+        "--check",
+        "checks",
+        metavar="JQ",
+        multiple=True,
+        help="A jq program that must give true for each {custom_id, text, json, request}. It can be repeated.",
+    )
+    return schema(check(command))
 
 
 def as_options(message: str) -> str:

@@ -7,11 +7,12 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ..advice import command_line
+from ..checks import Checks
 from ..clock import SystemClock
 from ..errors import Failure, ProviderError, UnreadableResults, UsageError
 from ..prices.cost import describe_cost
@@ -25,6 +26,9 @@ from ..text import counted, percent, percents
 from . import options
 from .options import print_json
 
+if TYPE_CHECKING:
+    from ..settings.pipelines import Pipeline
+
 EXIT_NOT_USABLE = 2
 
 
@@ -33,6 +37,8 @@ EXIT_NOT_USABLE = 2
 @options.out
 @options.requests
 @options.tolerance
+@options.checks
+@options.pipeline
 @options.explain
 @options.account
 @options.common
@@ -43,7 +49,7 @@ def collect(out: Path, inputs: tuple[str, ...], as_json: bool, explain: bool, **
     """
     from .. import api  # `reconcile` should not wait for the HTTP libraries to load.
 
-    given = options.read_pairs(inputs)
+    given = _inputs_of(arguments["pipeline"], arguments["config"]) | options.read_pairs(inputs)
     with progress_bars() as progress:
         collection = api.collect(out=out, inputs=given, progress=progress, **arguments)
     command = submit_command(collection, out, collection.account, arguments["config"])
@@ -58,6 +64,8 @@ def collect(out: Path, inputs: tuple[str, ...], as_json: bool, explain: bool, **
 @click.argument("more_results", metavar="", nargs=-1, type=options.FILE)
 @options.out
 @options.tolerance
+@options.checks
+@options.pipeline
 @click.option("--provider", type=click.Choice(list(PROVIDERS)), help="[default: detected from the lines]")
 @options.explain
 @options.common
@@ -67,6 +75,9 @@ def reconcile(
     more_results: tuple[Path, ...],
     out: Path,
     inputs: tuple[str, ...],
+    answer_schema: str | None,
+    checks: tuple[str, ...],
+    pipeline: str | None,
     provider: str | None,
     config: Path | None,
     as_json: bool,
@@ -76,7 +87,9 @@ def reconcile(
 
     Exits 0 if they are usable within the tolerance, 2 if not, and 3 if they could not be read.
     """
-    tolerance, files = Tolerance.from_inputs(options.read_pairs(inputs)), [*results, *more_results]
+    tolerance = Tolerance.from_inputs(_inputs_of(pipeline, config) | options.read_pairs(inputs))
+    own = (Checks.read if pipeline is None else _pipeline(pipeline, config).with_checks)(answer_schema, checks)
+    files = [*results, *more_results]
     if len({path.resolve() for path in (requests, *files)}) <= len(files):
         raise UsageError("One file is given twice. Give the request file and each result file once.")
     providers = [each for name, each in PROVIDERS.items() if provider in (None, name)]
@@ -95,10 +108,21 @@ def reconcile(
                 accept=tolerance.accept,
                 progress=advance,
                 pricing=pricing,
+                checks=own,
             )
     except UnreadableResults as error:
         raise ProviderError(Failure.UNREADABLE, str(error)) from error
     return show_collection(tolerance.applied_to(summary), tolerance, out, None, as_json=as_json, explain=explain)
+
+
+def _pipeline(name: str, config: Path | None) -> "Pipeline":
+    from .. import settings  # It loads the HTTP libraries.
+
+    return settings.load(config, os.environ).pipeline(name)
+
+
+def _inputs_of(pipeline: str | None, config: Path | None) -> dict[str, Any]:
+    return {} if pipeline is None else _pipeline(pipeline, config).tolerance
 
 
 def _own_prices(config: Path | None) -> Mapping[str, Price]:

@@ -39,6 +39,7 @@ def _count(name: str, meaning: str, least: int = 1) -> Callable[..., Any]:
 @click.option("--pipeline", metavar="NAME", help="Take the defaults of this pipeline, and label the batches with it.")
 @click.option("--metadata", metavar="NAME=VALUE", multiple=True, help="Label each batch with this.")
 @options.tolerance
+@options.checks
 @_count("--retries", "Rounds that may send unanswered requests again.  [default: 0]", 0)
 @_count("--raise-max-tokens", "Redo truncated answers with this limit, in a retry round.")
 @_count("--trial", "Send this many requests first, and the rest only if they pass.")

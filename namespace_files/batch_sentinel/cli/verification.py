@@ -25,6 +25,8 @@ EXIT_DOES_NOT_HOLD = 2
 )
 @click.option("--started-at", metavar="TIME", help="When your job began, before it submitted: 2026-03-01T12:00:00Z.")
 @options.tolerance
+@options.checks
+@options.pipeline
 @options.requests
 @click.option("--out", type=options.FOLDER, help="Keep the results here.")
 @click.option("--receipt", type=options.NEW_FILE, help="Write the verdict's receipt here.")

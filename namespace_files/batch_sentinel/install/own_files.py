@@ -57,6 +57,10 @@ def default_settings() -> Copy:
 def validated(files: Mapping[str, Copy]) -> Settings:
     """Raises UsageError for anything that a flow would stumble over later."""
     chosen = settings.parse(*files[FILE_NAME])
+    for name, pipeline in chosen.pipelines.items():
+        if isinstance(pipeline.answer_schema, str):
+            place = f"{files[FILE_NAME].origin}: pipelines.{name}.answer_schema"
+            raise UsageError(f"{place}: a flow cannot read that file. Write the schema itself here, as YAML or JSON.")
     # One contract may extend another that lies elsewhere, so they are brought together as on a worker.
     with tempfile.TemporaryDirectory() as scratch:
         copies = {Path(scratch, Path(path).name): copy for path, copy in files.items() if path != FILE_NAME}

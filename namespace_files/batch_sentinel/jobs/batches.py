@@ -61,7 +61,9 @@ class Batches:
             assert part.tally
             truncated = any(loss.outcome == Outcome.TRUNCATED for loss, _ in part.tally.losses)
             kinds = [*READ_FILES, *[TRUNCATED_FILE] * truncated]
-            if part.tally.checks != self.policy.checks or not all(self.files.has(batch_file(part, k)) for k in kinds):
+            if part.tally.checks != self.policy.checks.fingerprint or not all(
+                self.files.has(batch_file(part, k)) for k in kinds
+            ):
                 part.stage = Stage.SENT
 
     def poll_due(self) -> None:
@@ -82,6 +84,7 @@ class Batches:
                 out=(out := scratch / "results"),
                 retry_seconds=_DOWNLOAD_RETRY_SECONDS,
                 prices=self.policy.prices,
+                checks=self.policy.checks,
             )
             poll = next_poll([self._candidate(part)], sight.watch, self.clock)
             try:
@@ -104,6 +107,8 @@ class Batches:
         self.files.require(batch_file(part, kind) for kind in (RECEIPT_FILE, REJECTED_FILE, RETRY_FILE))
         receipt = receipts.read(self.files.path(batch_file(part, RECEIPT_FILE)))
         if not (summary := receipt.poll.summary) or summary.accepted or not summary.ids_checked:
+            return False
+        if summary.checks != self.policy.checks.names:
             return False
         self._tally(part, receipt)
         return True
@@ -230,7 +235,7 @@ class Batches:
             answers=summary.succeeded_lines,
             input_tokens=summary.tokens.input,
             sound=is_sound(receipt),
-            checks=self.policy.checks,
+            checks=self.policy.checks.fingerprint,
             tolerance=self.policy.tolerance.max_unusable_pct,
         )
         part.stage = Stage.COLLECTED

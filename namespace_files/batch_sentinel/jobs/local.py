@@ -306,7 +306,7 @@ class _Run:
         receipt = read_any(path)
         if not (isinstance(receipt, JobReceipt) and receipt.verdict is VerdictName.VERIFIED and receipt.summary):
             return None
-        wanted = (manifest.name, tolerance.max_unusable_pct, set(tolerance.accept), job.policy.checks)
+        wanted = (manifest.name, tolerance.max_unusable_pct, set(tolerance.accept), job.policy.checks.fingerprint)
         inputs = receipt.intent.inputs
         same = wanted == (receipt.intent.batch_id, inputs["max_unusable_pct"], set(inputs["accept"]), receipt.checks)
         if not same or self._view.stale or not _is_whole(job.out, receipt.summary):

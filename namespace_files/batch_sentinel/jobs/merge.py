@@ -68,6 +68,7 @@ def merge(rounds: Rounds, accept: Collection[str], doubt: str | None, folder: Pa
         ids_checked=True,
         schemas_checked=all(each.schemas_checked for each in parts),
         unchecked_schemas=sum(each.unchecked_schemas for each in parts),
+        checks=parts[0].checks if parts else [],
         succeeded_lines=sum(each.succeeded_lines for each in parts),
         errors=_errors(parts),
         examples={name: [one_line(each, 100) for each in ids] for name, ids in merger.examples.items()},

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import msgspec
 
+from ..checks import Checks
 from ..errors import UsageError
 from ..inputs import read_input
 from ..model.answer import Outcome
@@ -25,7 +26,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     max_batch_requests: int | None = None
     max_enqueued_tokens: int | None = None
     min_batch_requests: int = 1  # The provider's.
-    checks: str = ""  # The fingerprint of the user's checks.
+    checks: Checks = Checks()
     labels: dict[str, str] = {}  # The metadata of each batch, with the pipeline.
     prices: dict[str, Price] = {}  # From the settings.
     deadline: float | None = None  # Of this run.
@@ -48,6 +49,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
             raise UsageError("The input raise_max_tokens needs a retry round, and the retries are set to 0.")
         return cls(
             tolerance=Tolerance.read(value("max_unusable_pct") or 0, value("accept") or ()),
+            checks=pipeline.with_checks(given.get("answer_schema"), given.get("checks")),
             labels=read_labels(given.get("pipeline"), given.get("metadata") or {}),
             prices=settings.prices,
             **counts,

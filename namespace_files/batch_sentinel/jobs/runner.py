@@ -60,6 +60,6 @@ class Runner:
 
     def _open_round(self) -> None:
         policy, manifest = self.policy, self.manifest
-        self.rounds.open(policy.tolerance.accept, policy.raise_max_tokens, policy.checks)
+        self.rounds.open(policy.tolerance.accept, policy.raise_max_tokens, policy.checks.fingerprint)
         if (requests := sum(each.requests for each in manifest.rounds[-1].sections)) and not manifest.unexplored:
             self.note(f"Round {len(manifest.rounds)} has {counted(requests, 'request')} to send again.")

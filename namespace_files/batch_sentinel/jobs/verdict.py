@@ -161,7 +161,7 @@ def conclude(runner: Runner, stop: Stop | None, terms: Terms, out: Path) -> JobV
         judged_at=now,
         requests=manifest.requests,
         stop=stop,
-        checks=runner.policy.checks,
+        checks=runner.policy.checks.fingerprint,
         summary=summary,
     )
     if summary or not (out / RECEIPT_FILE).exists():  # That of an earlier run goes with its files.

@@ -90,14 +90,14 @@ def unless_of_value(flaw: Flaw, expected: Expectation, *texts: object) -> Flaw:
         return NO_FINAL_ANSWER if flaw is EMPTY else partly_usable(flaw)
     schemas = [expected.schema] if expected.schema else []
     schemas += [schema for _, schema in expected.tool_schemas if expected.needs_call]
-    for value in (value for text in said if schemas for value in _values_in(text, expected.bare)):
+    for value in (value for text in said if schemas for value in values_in(text, expected.bare)):
         with suppress(ValueError):  # a lone surrogate
             if any((validator := _validator(each)) is None or validator.is_valid(value) for each in schemas):
                 return partly_usable(flaw)
     return flaw
 
 
-def _values_in(text: str, bare: bool) -> Iterator[Any]:
+def values_in(text: str, bare: bool) -> Iterator[Any]:
     """What could be an answer after reasoning, in a Markdown fence, in prose or inside other JSON."""
     for piece in map(str.strip, _AROUND_AN_ANSWER.split(text)):
         if bare:

@@ -2,7 +2,7 @@
 
 import hashlib
 import shutil
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from .. import advice
+from ..checks import Checks
 from ..errors import Failure, NotCollected, ProviderError, TransientError, UnreadableResults, UsageError
 from ..files import scratch_folder
 from ..model.answer import Flaw, Outcome
@@ -30,6 +31,7 @@ from .summary import Summary
 
 _UNRUN = {State.EXPIRED: Outcome.EXPIRED, State.CANCELLED: Outcome.CANCELLED}
 _NEVER_RAN = "The batch failed as a whole, so no request ran"
+_CHECK_LACKS_REQUESTS = "A check reads the request, but the requests of this batch are not known"
 _WAIT = "Collect it once it has ended, or use `batch-sentinel verify` with --out, which waits for it."
 
 
@@ -49,11 +51,17 @@ class Collector:
     retry_seconds: float = 0  # How long to retry a download after a transient failure.
     progress: Progress = no_progress
     prices: Mapping[str, Price] = field(default_factory=dict)  # From the settings.
+    checks: Checks = field(default_factory=Checks)
     _parsed: dict[tuple[object, Path], Requests] = field(default_factory=dict, repr=False, compare=False)
 
     def count_requests(self, provider: Provider) -> int | None:
         """Parses and caches the request file. Raises UsageError if it is not valid for this provider."""
         return len(self._read(provider.line_format, self.requests).line_numbers) if self.requests else None
+
+    def require_requests_for_checks(self, providers: Iterable[Provider]) -> None:
+        """Raises UsageError now, rather than after a day of waiting."""
+        if self.checks.reads_requests and not (self.requests or any(each.returns_input for each in providers)):
+            raise UsageError(f"{_CHECK_LACKS_REQUESTS}. Pass the request file with --requests.")
 
     def has_other_requests(self, batch: Batch | None = None) -> bool:
         """Whether the file is known not to be the submitted one. That raises UsageError, unless there is an outline."""
@@ -85,6 +93,8 @@ class Collector:
             fetch = partial(self._fetch, provider, connection, batch, retrier, scratch)
             results = _results(fetch, connection, batch)
             requests = self._requests(fetch, provider, batch)
+            if self.checks.reads_requests and (requests is None or requests.outline):
+                raise NotCollected(_CHECK_LACKS_REQUESTS, "Pass the request file with --requests.")
             against = partial(
                 reconcile,
                 provider.line_format,
@@ -101,10 +111,17 @@ class Collector:
                 masked=connection.masked,
                 counts_expected=not provider.may_omit_counts,
                 pricing=Pricing([provider.billing], batch.created_at, batch.model, self.prices),
+                checks=self.checks,
             )
             try:
                 # If no result repeats a request that is known to be the batch's, they can only be counted.
-                if requests and requests.path.parent == scratch and requests.lacks_ids and batch.total:
+                if (
+                    requests
+                    and requests.path.parent == scratch
+                    and requests.lacks_ids
+                    and batch.total
+                    and not self.checks.reads_requests
+                ):
                     with suppress(UnreadableResults):
                         return against(requests=requests)
                     requests = None

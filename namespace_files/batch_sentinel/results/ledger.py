@@ -1,7 +1,7 @@
 """One pass over the result lines, which gives each request its outcome."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from msgspec import Struct
 from msgspec.json import encode
@@ -27,6 +27,9 @@ _ALL_BLANK = Flaw(
     advice="Check that the prompts contain their input and that the schema fits it, or accept empty answers.",
 )
 
+# Returns a block's answers and lines, after it has given a flaw to each answer that fails the user's checks.
+Check = Callable[[list[tuple[Answer, bytes]]], list[tuple[Answer, bytes]]]
+
 
 class WholeBatchFacts(Struct, frozen=True):
     """Facts that are known only after the last line. A pass that finds any has misplaced lines, and is repeated."""
@@ -45,7 +48,9 @@ class Ledger:
         accept: Collection[Outcome],
         known: WholeBatchFacts,
         pricing: Pricing,
+        check: Check | None = None,
     ) -> None:
+        self._check = check
         self.counts: Counter[str] = Counter({Outcome.DUPLICATE: len(known.duplicates)})
         self.examples: defaultdict[str, list[str]] = defaultdict(list)
         self.errors = ErrorCounter()
@@ -74,9 +79,9 @@ class Ledger:
 
     def sort(self, lines: list[bytes]) -> tuple[list[bytes], list[bytes]]:
         """The lines for usable.jsonl, and those for rejected.jsonl."""
-        usable, rejected = [], []
+        usable, rejected = list[bytes](), list[bytes]()
         read_result, expectations, claim = self._format.read_result, self._expectations, self._claim
-        echoes = self._echoes
+        echoes, check, unchecked = self._echoes, self._check, []
         plain: list[Answer] = []
         others: defaultdict[str, list[Answer]] = defaultdict(list)
         succeeded = 0
@@ -94,22 +99,37 @@ class Ledger:
             succeeded += answer.succeeded
             if answer.all_blank is not None:
                 self._note_structured(answer)
-            # Nearly every line takes the first branch, which `_enter` would only do more slowly.
-            if answer.flaw is None and answer.model_dimension is None and answer.id and claim(answer.id):
+            if check:
+                unchecked.append((answer, line))
+            # Nearly every line takes this branch, which `_enter` would only do more slowly.
+            elif answer.flaw is None and answer.model_dimension is None and answer.id and claim(answer.id):
                 plain.append(answer)
                 usable.append(line)
-            elif remarks := self._enter(answer):
-                others[remarks["outcome"]].append(answer)
-                rejected.append(_with_members(line, remarks))
             else:
-                others[answer.flaw.outcome if answer.flaw else Outcome.USABLE].append(answer)
-                usable.append(line)
+                self._place(answer, line, usable, rejected, others)
+        for answer, line in check(unchecked) if check else ():
+            self._place(answer, line, usable, rejected, others)
         self.counts[Outcome.USABLE] += len(plain)
         self._joined |= bool(plain)
         self.succeeded_lines += succeeded
         for outcome, answers in ((Outcome.USABLE, plain), *others.items()):
             self.meter.add(outcome, answers)
         return usable, rejected
+
+    def _place(
+        self,
+        answer: Answer,
+        line: bytes,
+        usable: list[bytes],
+        rejected: list[bytes],
+        by_outcome: dict[str, list[Answer]],
+    ) -> None:
+        if remarks := self._enter(answer):
+            by_outcome[remarks["outcome"]].append(answer)
+            rejected.append(_with_members(line, remarks))
+        else:
+            by_outcome[answer.flaw.outcome if answer.flaw else Outcome.USABLE].append(answer)
+            usable.append(line)
 
     @property
     def answers(self) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from ..checks import Checks
 from ..errors import BatchSentinelError, UnreadableResults, UsageError
 from ..files import scratch_folder
 from ..model.answer import ACCEPTABLE, Flaw, Outcome
@@ -17,7 +18,7 @@ from ..prices.rates import Pricing
 from ..text import counted, one_line
 from .folder import Output, check_output_folder, publish, writing_to
 from .jsonl import BackgroundDigest, read_blocks, read_lines
-from .ledger import Ledger, WholeBatchFacts
+from .ledger import Check, Ledger, WholeBatchFacts
 from .requests import Requests, read_requests
 from .summary import MAX_ERRORS, REJECTED_FILE, RETRY_FILE, UNKNOWN_ID, UNREADABLE, USABLE_FILE, FileSize, Summary
 
@@ -113,20 +114,29 @@ class _Job(msgspec.Struct, frozen=True):
     masked: Callable[[bytes], bytes] = bytes  # Removes the account's key from the summary.
     counts_expected: bool = False
     pricing: Pricing = Pricing()
+    checks: Checks = Checks()
 
     def run(self, folder: Path | None, progress: Callable[[int], None]) -> Summary:
+        if not self.checks:
+            return self._run(folder, progress, None)
+        from .checker import checker_for  # It loads jq.
+
+        with checker_for(self.checks, self.line_format, self.requests, folder) as check:
+            return self._run(folder, progress, check)
+
+    def _run(self, folder: Path | None, progress: Callable[[int], None], check: Check | None) -> Summary:
         known = WholeBatchFacts()
-        found = self._sort_lines(folder, known, progress)
+        found = self._sort_lines(folder, known, progress, check)
         if found.ledger.counts[UNKNOWN_ID] and (member := self._member_with_ids()):
             known = WholeBatchFacts(id_member=member)
-            found = self._sort_lines(folder, known, _ignore)
+            found = self._sort_lines(folder, known, _ignore, check)
         if found.ledger.matches_nothing:
             raise UnreadableResults(
                 f"No line is a result for one of the requests, in {self.line_format.name} format. "
                 "The requests may still have been answered, so do not send them again."
             )
         if (facts := found.ledger.for_next_pass()) != known:
-            found = self._sort_lines(folder, facts, _ignore)
+            found = self._sort_lines(folder, facts, _ignore, check)
         whole = self.requests if self.requests and not self.requests.outline else None
         if folder and whole:
             with Output(folder, RETRY_FILE) as retry:
@@ -136,8 +146,10 @@ class _Job(msgspec.Struct, frozen=True):
         summary = self._summarise(found, whole.lines() if whole else None, known.id_member)
         return msgspec.json.decode(self.masked(msgspec.json.encode(summary)), type=Summary)
 
-    def _sort_lines(self, folder: Path | None, facts: WholeBatchFacts, progress: Callable[[int], None]) -> _Pass:
-        ledger = Ledger(self.line_format, self.requests, self.accept, facts, self.pricing)
+    def _sort_lines(
+        self, folder: Path | None, facts: WholeBatchFacts, progress: Callable[[int], None], check: Check | None
+    ) -> _Pass:
+        ledger = Ledger(self.line_format, self.requests, self.accept, facts, self.pricing, check)
         with Output(folder, USABLE_FILE) as usable, Output(folder, REJECTED_FILE) as rejected:
             read = [_sort_file(path, ledger, usable, rejected, progress) for path in self.results]
             damage = next((sentence for _, sentence in read if sentence), None)
@@ -210,6 +222,7 @@ class _Job(msgspec.Struct, frozen=True):
             from_outline=bool(self.requests and self.requests.outline),
             schemas_checked=self.requests is not None and not unchecked,
             unchecked_schemas=unchecked,
+            checks=self.checks.names,
             succeeded_lines=ledger.succeeded_lines,
             errors=ledger.errors.most_common(MAX_ERRORS, request_lines),
             examples={

@@ -120,6 +120,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     from_outline: bool = False  # the requests were known without their prompts, so none can be written for a retry
     schemas_checked: bool
     unchecked_schemas: int  # requests whose schema is invalid or refers to another document
+    checks: list[str] = []  # the user's own, which each usable answer has passed
     succeeded_lines: int
     errors: list[ErrorTally]
     examples: dict[str, list[str]]

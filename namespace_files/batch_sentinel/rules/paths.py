@@ -6,14 +6,11 @@ from typing import Any
 
 import jq
 
+from .. import jq_process
 from ..errors import UsageError
 from ..text import one_line
-from . import jq_process
 
-# The environment holds keys, and the clock would make a verdict impossible to replay.
 _PRELUDE = """
-{} as $ENV | def env: {}; def now: null; def input: null; def inputs: empty; def halt: empty;
-def halt_error: empty; def halt_error(_): empty; def debug: .; def debug(_): .; def stderr: .;
 . as {observed: $observed, action: $action, input: $input, operation: $operation} | null |
 def one(path): try ([limit(2; path)] | if length == 1 then .[0] else null end) catch null;
 """
@@ -41,7 +38,7 @@ class Paths:
         self._others = [path for path in paths if path not in self.members]
         definitions = "".join(f"def p{index}: {path}\n;" for index, path in enumerate(self._others))
         calls = ", ".join(f"one(p{index})" for index in range(len(self._others)))
-        self._program = f"{_PRELUDE}{definitions}[{calls}]"
+        self._program = f"{jq_process.SEALED}{_PRELUDE}{definitions}[{calls}]"
         if self._others:
             jq.compile(self._program)
 
@@ -54,8 +51,7 @@ class Paths:
             return dict(zip(self._others, jq_process.evaluate(self._program, scope), strict=True))
         except TimeoutError:
             raise UsageError(
-                f"jq exceeded its limit of {jq_process.MAX_SECONDS} s or {jq_process.MAX_BYTES >> 30} GiB, or crashed. "
-                f"Look for a loop in: {one_line(' ; '.join(reversed(self._others)), 500)}"
+                f"jq {jq_process.over_limit()}. Look for a loop in: {one_line(' ; '.join(reversed(self._others)), 500)}"
             ) from None
 
 
@@ -80,5 +76,5 @@ def compile_problem(path: str) -> str | None:
     try:
         Paths([path])
     except ValueError as error:
-        return one_line(re.split(r" at <top-level>|\n", str(error).removeprefix("jq: error: "))[0])
+        return one_line(jq_process.cause_of(error))
     return None

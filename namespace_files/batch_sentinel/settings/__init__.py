@@ -10,6 +10,7 @@ import msgspec
 from .. import documents
 from ..documents import Problems
 from ..errors import UsageError
+from ..inputs import read_path
 from ..prices.rates import Price
 from ..providers import PROVIDERS
 from ..providers.account import Account
@@ -129,11 +130,20 @@ def contracts_folder(named: Path | None) -> Path:
 def load(named: Path | None, environment: Mapping[str, str]) -> Settings:
     """The named file, else the one in the current folder, else an account for each key in the environment."""
     if path := find_file(named):
-        return parse(documents.read_text(path), str(path))
+        return _with_paths_from(path.parent, parse(documents.read_text(path), str(path)))
     if settings := from_environment(environment):
         return settings
     variables = " or ".join(provider.key_variable for provider in PROVIDERS.values() if provider.credential_variables)
     raise UsageError(f"There is no key and no {FILE_NAME}. Set {variables}, or name a settings file with --config.")
+
+
+def _with_paths_from(folder: Path, settings: Settings) -> Settings:
+    moved = {
+        name: msgspec.structs.replace(each, answer_schema=str(folder / read_path("answer_schema", each.answer_schema)))
+        for name, each in settings.pipelines.items()
+        if isinstance(each.answer_schema, str)
+    }
+    return msgspec.structs.replace(settings, pipelines=settings.pipelines | moved)
 
 
 def from_environment(environment: Mapping[str, str]) -> Settings | None:

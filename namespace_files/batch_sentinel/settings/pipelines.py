@@ -1,11 +1,13 @@
 """A pipeline: which batches it has, and the limits by which they are judged."""
 
-from collections.abc import Iterator, Mapping
-from typing import Annotated, Literal
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from .. import documents
+from ..checks import Checks, program_problem, schema_problem
 from ..documents import Problems
 from ..providers import PROVIDERS
 from ..text import choose_from, one_line
@@ -72,7 +74,22 @@ class Pipeline(Section, frozen=True):
     # For a command or a flow that names the pipeline.
     max_unusable_pct: Annotated[float, msgspec.Meta(ge=0, le=100)] | None = None
     accept: list[Literal["truncated", "refused", "empty", "off_schema"]] | None = None
+    answer_schema: str | dict[str, Any] | None = None  # A file, relative to the settings, or the schema itself.
+    checks: list[str] = []
     retries: Annotated[int, msgspec.Meta(ge=0, le=MAX_RETRIES)] | None = None
+
+    def with_checks(
+        self, answer_schema: str | Path | Mapping[str, Any] | None, checks: str | Iterable[str] | None
+    ) -> Checks:
+        """The caller's schema replaces the pipeline's, and the caller's checks are added to its own."""
+        more = [checks] if isinstance(checks, str) else checks or ()
+        own = Path(self.answer_schema) if isinstance(self.answer_schema, str) else self.answer_schema
+        return Checks.read(own if answer_schema is None else answer_schema, [*self.checks, *more])
+
+    @property
+    def tolerance(self) -> dict[str, Any]:
+        """As inputs of a contract."""
+        return {name: value for name in ("max_unusable_pct", "accept") if (value := getattr(self, name)) is not None}
 
     def thresholds(self, general: Thresholds) -> Thresholds:
         own = {name: value for name in general.__struct_fields__ if (value := getattr(self, name, None)) is not None}
@@ -80,6 +97,11 @@ class Pipeline(Section, frozen=True):
 
 
 def pipeline_problems(path: documents.KeyPath, pipeline: Pipeline, accounts: Mapping[str, AccountSettings]) -> Problems:
+    for index, program in enumerate(pipeline.checks):
+        if problem := program_problem(program):
+            yield (*path, "checks", index), f"this check {problem}"
+    if isinstance(pipeline.answer_schema, dict) and (problem := schema_problem(pipeline.answer_schema)):
+        yield (*path, "answer_schema"), problem
     match = pipeline.match
     if match.account is not None and match.account not in accounts:
         unknown = f"there is no account '{one_line(match.account, 60)}'."

@@ -9,7 +9,6 @@ from typing import Any
 
 import minijinja
 import msgspec
-import yaml
 
 from .. import documents
 from ..documents import KeyPath, Members
@@ -23,7 +22,6 @@ _SYNTAX = re.compile(r"\{[{%#]")
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]*?)\s*\}\}")
 _RAW = re.compile(r"(\{%[-+]?\s*raw\s*[-+]?%\}.*?endraw)", re.DOTALL)
 _OPTIONAL = re.compile(r"\bdefault\b|\bdefined\b|\bundefined\b|\|\s*d\b")
-_AMBIGUOUS = re.compile(r"yes|no|on|off|\d+e[-+]?\d+|0\d+|\d+(:[0-5]\d)+", re.IGNORECASE)
 _ROW = "row"
 _OWN_ROW = "__row__"  # The same, under a name that no column hides.
 _FUEL = 1_000_000  # Instructions for one string of one row.
@@ -31,7 +29,10 @@ _FUEL = 1_000_000  # Instructions for one string of one row.
 
 def read_template(template: Path | Mapping[str, Any]) -> Members:
     try:
-        body = _parsed(template) if isinstance(template, Path) else documents.unplaced(dict(template), "The template")
+        if isinstance(template, Path):
+            body = documents.parse_json_or_yaml(documents.read_text(template), str(template))
+        else:
+            body = documents.unplaced(dict(template), "The template")
         json.dumps(body, allow_nan=False, ensure_ascii=False).encode()
     except UsageError as error:
         raise TableError(str(error)) from error
@@ -40,46 +41,6 @@ def read_template(template: Path | Mapping[str, Any]) -> Members:
     if "body" in body or "params" in body or "request" in body or "modelInput" in body:
         raise TableError(f"{body.place}: this is a whole request line. A template is only the body, with its model.")
     return body
-
-
-def _parsed(path: Path) -> Members:
-    """JSON is nearly YAML, but YAML reads 1e-3 as text, and refuses tabs and some escapes."""
-    text = documents.read_text(path)
-    if not text.strip():
-        raise UsageError(f"{path} is empty.")
-    if not text.lstrip().startswith("{") and path.suffix.lower() != ".json":
-        return _parsed_yaml(text, path)
-    try:
-        body = json.loads(text, object_pairs_hook=_distinct)
-    except json.JSONDecodeError as error:
-        if path.suffix.lower() in (".yaml", ".yml"):
-            return _parsed_yaml(text, path)
-        fix = "A placeholder must be inside quotes." if "{{" in text[max(error.pos - 1, 0) : error.pos + 2] else ""
-        raise UsageError(f"{path}:{error.lineno}: this is not valid JSON: {error.msg}. {fix}".rstrip()) from None
-    except KeyError as error:
-        raise UsageError(f"{path}: the key '{one_line(error.args[0])}' is repeated.") from None
-    if not isinstance(body, dict):
-        raise UsageError(f"{path} must be one JSON object: the body of a request.")
-    return documents.unplaced(body, str(path))
-
-
-def _parsed_yaml(text: str, path: Path) -> Members:
-    body = documents.parse(text, str(path))
-    for event in yaml.parse(text, Loader=yaml.CSafeLoader):
-        if isinstance(event, yaml.ScalarEvent) and not event.style and _AMBIGUOUS.fullmatch(event.value):
-            line = event.start_mark.line + 1 if event.start_mark else 1
-            fix = "Put it in quotes if it is text. Otherwise write true, false, or a number such as 0.001."
-            raise UsageError(f"{path}:{line}: versions of YAML read {event.value} differently. {fix}")
-    return body
-
-
-def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members: dict[str, Any] = {}
-    for name, value in pairs:
-        if name in members:
-            raise KeyError(name)
-        members[name] = value
-    return members
 
 
 class _Placeholders:

@@ -15,6 +15,7 @@ FIELDS = {
     "account": "Account",
     "adopt": "Batch to adopt",
     "again": "Submit again",
+    "answer_schema": "Answer schema",
     "batch_id": "Batch id",
     "critical_failed_request_pct": "Critical threshold (% of requests failed)",
     "encoding": "Encoding",

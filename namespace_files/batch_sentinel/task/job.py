@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from .. import settings
+from .. import documents, settings
 from ..clock import Clock, SystemClock
 from ..errors import UsageError
 from ..rules.catalog import Catalog
@@ -136,6 +136,13 @@ class Job:
         if not isinstance(given := self.input(name) or {}, dict):
             raise UsageError(f'{forms.field(name)} must be a JSON object, such as {{"team": "support"}}.')
         return given
+
+    @property
+    def own_checks(self) -> dict[str, Any]:
+        """The inputs `answer_schema` and `checks`. The first is the schema itself, and never names a worker's file."""
+        text, programs = self.input("answer_schema"), self.input("checks") or []
+        schema = None if text is None else documents.parse_json_or_yaml(str(text), forms.field("answer_schema"))
+        return {"answer_schema": schema, "checks": [each for each in programs if str(each).strip()]}
 
     def stored(self, name: str, kind: type[T]) -> tuple[T | None, str | None]:
         """A value from the KV store, or else what is wrong with it. One that is absent is neither."""

@@ -135,7 +135,7 @@ def _account(job: Job, found: Survey) -> Account:
 
 def _policy(job: Job) -> Policy:
     names = ("pipeline", "retries", "raise_max_tokens", "trial", "max_batch_requests", "max_unusable_pct")
-    given = {name: job.input(name) for name in names}
+    given = {name: job.input(name) for name in names} | job.own_checks
     policy = Policy.read(job.settings, **given, accept=job.input("accept") or None, metadata=job.mapping("metadata"))
     retries = max(policy.retries, 1 if job.input("retry_once") else 0)
     return replace(policy, retries=retries, batch_timeout=read_timeout(job))
@@ -256,7 +256,9 @@ class _Turn:
         progress.lanes = [part.number for part in parts]
         progress.tried += progress.lanes
         lanes = {f"lane_{n}": {"batch_id": p.batch_id, "started_at": p.started_at} for n, p in enumerate(parts, 1)}
-        return lanes | {"tolerance": self._runner.policy.tolerance.max_unusable_pct}
+        policy = self._runner.policy
+        own = {"answer_schema": policy.checks.schema or "", "checks": as_json(policy.checks.programs)}
+        return lanes | own | {"tolerance": policy.tolerance.max_unusable_pct}
 
     def _wait(self, action: Wait) -> Outputs:
         view, now, timeout = self._progress.view, self._job.clock.now(), self._runner.policy.batch_timeout

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from .. import advice
+from ..checks import Checks
 from ..errors import Failure, UsageError
 from ..notify.message import Item, Message
 from ..providers.account import Account
@@ -18,7 +19,14 @@ from ..sentinel.facts import pipeline_of
 from ..sentinel.records import COLLECTED_PREFIX, collection_name
 from ..text import one_line
 from ..times import DAY, MINUTE, duration_seconds
-from ..verification.candidates import REQUESTS_IN_FILE, Candidate, candidates, possible_owners, where_events_arrive
+from ..verification.candidates import (
+    REQUESTS_IN_FILE,
+    Candidate,
+    candidates,
+    possible_owners,
+    where_events_arrive,
+    with_checks,
+)
 from ..verification.decision import VerdictName, Watch
 from ..verification.events import EventLog
 from ..verification.evidence import Observation, Problem
@@ -69,7 +77,9 @@ def poll(job: Job) -> Outputs:
     at_hand = bool(first_with_file or (file.fetch and _REQUESTS.stat().st_size))
     collector = Collector(requests=_REQUESTS if at_hand else None, retry_seconds=_DOWNLOAD_RETRY_SECONDS)
     try:
-        found, collector = _candidates(job), replace(collector, prices=job.settings.prices)
+        found, checks = _candidates(job)
+        collector = replace(collector, prices=job.settings.prices, checks=checks)
+        _require_requests_for_checks(job, found, collector)
         if at_hand and job.input("requests") and file.sizes is None:
             file = _FileState(_sizes(found, collector))
         found = [_with_known(job, each, (file.sizes or {}).get(each.account.name)) for each in found]
@@ -113,7 +123,7 @@ def _saved(watch: Watch, file: _FileState) -> str:
     return as_json(msgspec.to_builtins(watch) | msgspec.to_builtins(file))
 
 
-def _candidates(job: Job) -> list[Candidate]:
+def _candidates(job: Job) -> tuple[list[Candidate], Checks]:
     for name in ("keep_files", "notify"):  # Refused before the wait.
         job.switch(name)
     if not job.switch("keep_files") and (job.input("table_format") or (job.input("rows") and "parquet")) not in (
@@ -124,8 +134,10 @@ def _candidates(job: Job) -> list[Candidate]:
     intent = job.input("intent") or {}
     if not isinstance(intent, dict):
         raise UsageError(f'{forms.field("intent")} must be a JSON object, such as {{"request_count": 1000}}.')
-    # At their defaults these two are left out, since only the usable level has them.
+    usual, own = job.settings.pipeline(job.input("pipeline")), job.own_checks
+    # Only the usable level has these two, so a zero is a default, like the pipeline's values.
     tolerance = {name: value for name in ("max_unusable_pct", "accept") if (value := job.input(name))}
+    zero = {"max_unusable_pct": 0} if job.input("max_unusable_pct") == 0 else {}
     found = candidates(
         job.require("batch_id"),
         _accounts(job),
@@ -135,8 +147,16 @@ def _candidates(job: Job) -> list[Candidate]:
         started_at=job.input("started_at"),
         inputs={name: value for name, value in intent.items() if value is not None} | tolerance,
         timeout=read_timeout(job),
+        defaults=usual.tolerance | zero,
     )
-    return where_events_arrive(found, receiving=True)
+    given = own["answer_schema"] is not None or bool(own["checks"])
+    return with_checks(where_events_arrive(found, receiving=True), usual.with_checks(**own), given=given)
+
+
+def _require_requests_for_checks(job: Job, found: list[Candidate], collector: Collector) -> None:
+    """Most polls are without the file, so its URI is enough."""
+    if not (job.input("requests") or any(getattr(_submitted(job, each), "requests", None) for each in found)):
+        collector.require_requests_for_checks(each.account.provider for each in found)
 
 
 def _accounts(job: Job) -> list[Account]:
@@ -216,7 +236,7 @@ def _concluded(job: Job, last: JudgedPoll) -> Outputs:
     # As the sentinel has it: an account's failure belongs to no pipeline.
     about_batch = verdict.dedup_key == advice.dedup_key(verdict.account, verdict.batch_id)
     batch = verdict.batch if about_batch else None
-    pipeline = pipeline_of(batch, verdict.account, job.settings.pipelines) if batch else None
+    pipeline = (job.input("pipeline") or pipeline_of(batch, verdict.account, job.settings.pipelines)) if batch else None
     return _ending(job, ending, verdict.as_message(job.link), pipeline)
 
 

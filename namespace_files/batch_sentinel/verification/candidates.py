@@ -1,11 +1,12 @@
 """What the caller wants verified and in which accounts, checked in full before any call to a provider."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ..advice import as_argument
+from ..checks import Checks
 from ..errors import UsageError
 from ..inputs import read_input
 from ..model.batch import read_batch_id
@@ -64,8 +65,12 @@ def candidates(
     inputs: Mapping[str, Any],
     timeout: float | None,
     config: Path | None = None,
+    defaults: Mapping[str, Any] | None = None,
 ) -> list[Candidate]:
-    """`contract` is an id, a file, or a level, which stands for the contract of each account's provider."""
+    """`contract` is an id, a file, or a level, which stands for the contract of each account's provider.
+
+    `defaults` are a pipeline's inputs. A contract that has no use for one ignores it.
+    """
     batch_id, contract = read_batch_id(batch_id), (contract or "").strip() or DEFAULT_LEVEL
     started_at = None if started_at is None else parse_time(started_at, STARTED_AT)
     owners = accounts if account_named else possible_owners(batch_id, accounts)
@@ -81,8 +86,9 @@ def candidates(
     found, refusals = [], []
     for account in fitting:
         judge = judges[names[account.name]]
+        usual = {name: value for name, value in (defaults or {}).items() if name in judge.contract.inputs}
         try:
-            intent = read_intent(judge, account.own_id(batch_id), started_at, inputs)
+            intent = read_intent(judge, account.own_id(batch_id), started_at, {**usual, **inputs})
         except UsageError as error:  # An input that one provider's contract lacks rules out that provider alone.
             refusals.append(error)
             continue
@@ -123,6 +129,19 @@ def read_intent(judge: Judge, batch_id: str, started_at: str | None, given: Mapp
             f"Give what your submission used, with {' '.join(options)}."
         )
     return intent
+
+
+def with_checks(found: list[Candidate], checks: Checks, *, given: bool) -> tuple[list[Candidate], Checks]:
+    """A level that judges no answer leaves out a pipeline's checks, and refuses those that the caller gave."""
+    for judge in (each.judge for each in found if checks):
+        if not (judge.needs(Source.RESULTS) and judge.contract.level == DEFAULT_LEVEL):
+            if not given:
+                return found, Checks()
+            raise UsageError(
+                f"The contract {judge.contract.id} does not judge the answers. Leave out the checks and the answer "
+                f"schema, or verify at the level '{DEFAULT_LEVEL}'."
+            )
+    return [replace(each, options={**each.options, **checks.options}) for each in found], checks
 
 
 def where_events_arrive(found: list[Candidate], *, receiving: bool) -> list[Candidate]:

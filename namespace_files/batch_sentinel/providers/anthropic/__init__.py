@@ -55,6 +55,7 @@ class Anthropic(Provider):
         "usable": "anthropic.message_batch.results_usable",
     }
     line_format = FORMAT
+    returns_input = False
     submission = on_demand(__name__, "AnthropicSubmission")
     readback_members = (
         "id type processing_status created_at expires_at ended_at cancel_initiated_at archived_at results_url "

@@ -1,10 +1,11 @@
-"""Runs jq in a process of its own. A path can loop for ever, and nothing can interrupt jq inside this one."""
+"""Runs jq in a process of its own. A program can loop for ever, and nothing can interrupt jq inside this one."""
 
 import atexit
 import contextlib
 import faulthandler
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -16,18 +17,46 @@ import jq
 
 MAX_SECONDS = 5
 MAX_BYTES = 2**30
+# Goes before a program. The environment holds keys, and the clock would make a verdict impossible to replay.
+SEALED = """
+{} as $ENV | def env: {}; def now: null; def input: null; def inputs: empty; def halt: empty; def modulemeta: null;
+def halt_error: empty; def halt_error(_): empty; def debug: .; def debug(_): .; def stderr: .;
+def get_search_list: []; def get_jq_origin: null; def get_prog_origin: null;
+"""
 
 _lock = threading.Lock()
 
 
+def compile_problem(program: str) -> str | None:
+    try:
+        jq.compile(program)
+    except ValueError as error:
+        return cause_of(error)
+    return None
+
+
+def cause_of(error: ValueError) -> str:
+    return re.split(r" at <top-level>|\n", str(error).removeprefix("jq: error: "))[0]
+
+
+def over_limit() -> str:
+    return f"exceeded its limit of {MAX_SECONDS} s or {MAX_BYTES >> 30} GiB, or crashed"
+
+
 def evaluate(program: str, value: Any) -> Any:
     """The program's first result. Raises TimeoutError if it exceeds either limit."""
+    return evaluate_json(program, json.dumps(value).encode())
+
+
+def evaluate_json(program: str, value: bytes) -> Any:
+    """The same for a value that is JSON on one line."""
     with _lock:
         process = _process(os.getpid())
         assert process.stdin
         assert process.stdout
         try:
-            print(json.dumps([program, MAX_SECONDS]), json.dumps(value), sep="\n", file=process.stdin, flush=True)
+            process.stdin.write(b"%b\n%b\n" % (json.dumps([program, MAX_SECONDS]).encode(), value))
+            process.stdin.flush()
             return json.loads(process.stdout.readline())
         except BaseException as error:
             # After an interrupt its result would be mistaken for the result of the next call.
@@ -39,7 +68,7 @@ def evaluate(program: str, value: Any) -> Any:
 
 
 @cache
-def _process(_owner: int) -> "subprocess.Popen[str]":
+def _process(_owner: int) -> "subprocess.Popen[bytes]":
     """One for each of our processes, since a forked one must not share its parent's pipes."""
     environment = {"PYTHONPATH": os.pathsep.join(sys.path), "SYSTEMROOT": os.environ.get("SYSTEMROOT", "")}
     process = subprocess.Popen(
@@ -48,13 +77,12 @@ def _process(_owner: int) -> "subprocess.Popen[str]":
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         env=environment | {name: value for name, value in os.environ.items() if name.endswith("LIBRARY_PATH")},
-        encoding="ascii",
     )
     atexit.register(_stop, process)
     return process
 
 
-def _stop(process: "subprocess.Popen[str]") -> None:
+def _stop(process: "subprocess.Popen[bytes]") -> None:
     with contextlib.suppress(OSError), process:
         process.kill()
 
@@ -67,10 +95,10 @@ def _serve() -> None:
         with contextlib.suppress(ValueError):  # A lower limit is in force already.
             resource.setrlimit(resource.RLIMIT_AS, (MAX_BYTES, MAX_BYTES))
     compiled = lru_cache(maxsize=64)(jq.compile)
-    for request in sys.stdin:
+    for request in sys.stdin.buffer:
         program, seconds = json.loads(request)
         faulthandler.dump_traceback_later(seconds, exit=True)
-        print(json.dumps(compiled(program).input_text(next(sys.stdin)).first()), flush=True)
+        print(json.dumps(compiled(program).input_text(next(sys.stdin.buffer).decode()).first()), flush=True)
         faulthandler.cancel_dump_traceback_later()
 
 
