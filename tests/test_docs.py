@@ -119,3 +119,10 @@ def test_the_tutorial_prints_what_it_shows(showcase, command, capsys):
         assert words(command(*shlex.split(line)).out) == words(shown), line
     exec(*blocks(page, "python"), {})
     assert [capsys.readouterr().out] == blocks(page, "text")
+
+
+def test_each_message_on_the_troubleshooting_page_is_one_of_ours():
+    files = [*ROOT.glob("namespace_files/batch_sentinel/**/*.p[ye]*"), *ROOT.glob("flows/*.yaml")]
+    source = re.sub(r'"\s+f?"', "", "".join(path.read_text() for path in files if path.suffix != ".pyc"))
+    quoted = re.findall(r'^\| (?:… )?"(.*?)"', (ROOT / "docs/troubleshooting.md").read_text(), re.MULTILINE)
+    assert (len(quoted) > 20, [each for each in quoted if each not in source]) == (True, [])
