@@ -3,6 +3,7 @@
 import random
 import secrets
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, repeat
@@ -29,7 +30,8 @@ class Request(NamedTuple):
 
     @property
     def chosen_outcome(self) -> Outcome | None:
-        return "failed" if "FAIL" in self.prompt else "truncated" if "CUT" in self.prompt else None
+        prompt = self.prompt
+        return "failed" if "FAIL" in prompt else "truncated" if "CUT" in prompt else None
 
     def echo(self, outcome: Outcome) -> str:
         if outcome in ("empty", "refused"):
@@ -167,7 +169,11 @@ class Batch(ABC):
         return 0 if self.script.ending == "failed" else max(0, self.script.requests - self.script.unrun)
 
     def _chosen_failures(self, ran: int) -> int:
-        return sum(request.chosen_outcome == "failed" for request in self._submitted[:ran])
+        return bisect_left(self._failing, ran)
+
+    @cached_property
+    def _failing(self) -> list[int]:
+        return [index for index, request in enumerate(self._submitted) if request.chosen_outcome == "failed"]
 
     def _final_counts(self) -> tuple[int, int]:
         ran = self._ran()
@@ -192,6 +198,7 @@ def _last_text(value: object) -> str:
     if isinstance(value, list) and value:
         return _last_text(value[-1])
     if isinstance(value, dict):
-        members = ("messages", "input", "prompt", "contents", "content", "parts", "text")
-        return _last_text(next((value[member] for member in members if member in value), ""))
+        for member in ("messages", "input", "prompt", "contents", "content", "parts", "text"):
+            if member in value:
+                return _last_text(value[member])
     return value if isinstance(value, str) else ""

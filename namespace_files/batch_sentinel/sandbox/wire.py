@@ -5,7 +5,7 @@ import hashlib
 import re
 from datetime import UTC, datetime
 from email.utils import formatdate
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
@@ -35,14 +35,15 @@ class Call(msgspec.Struct, frozen=True):
     @property
     def form(self) -> dict[str, Field]:
         """The fields of a multipart body, in their order."""
-        form = email.message_from_bytes(
-            f"Content-Type: {self.headers.get('content-type')}\r\n\r\n".encode() + self.body
-        )
-        return {
-            str(name): Field(cast(bytes, part.get_payload(decode=True)), part.get_filename(""), part["content-type"])
-            for part in form.walk()
-            if (name := part.get_param("name", header="content-disposition"))
-        }
+        # The email package reads only the headers, since it takes seconds for a large body.
+        boundary = email.message_from_string(f"Content-Type: {self.headers.get('content-type')}").get_boundary()
+        fields = {}
+        for part in (b"\r\n" + self.body).split(f"\r\n--{boundary}".encode())[1:-1] if boundary else ():
+            head, _, content = part.partition(b"\r\n\r\n")
+            headers = email.message_from_bytes(head.lstrip())
+            if name := headers.get_param("name", header="content-disposition"):
+                fields[str(name)] = Field(content, headers.get_filename(""), headers["content-type"])
+        return fields
 
 
 class Reply(msgspec.Struct, frozen=True):
