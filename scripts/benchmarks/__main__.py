@@ -1,22 +1,30 @@
 """Measure speed and load, and print Markdown. Exits 1 if a target is missed.
 
-At full size it needs about 3 GB of temporary disk, the baseline about 5 GB of memory, and `waiting` and `record` a JVM.
+At full size it needs about 10 GB of temporary disk, and 6 GB of memory for the sandbox. `rivals` installs two packages,
+and `waiting` and `record` need a JVM.
 """
 
 import argparse
 import os
 import platform
 
-from benchmarks import engine_load, reading, reports, results, tables
+from benchmarks import engine_load, interfaces, jobs, reading, reports, results, tables
 from benchmarks.measuring import Bench
 
 PARTS = {
+    "jobs": jobs.against_parsing,
+    "rivals": jobs.against_rivals,
     "files": results.against_baseline,
+    "shapes": results.other_shapes,
     "collect": results.against_sdk,
-    "growth": results.growth,
-    "tables": tables.against_pandas,
+    "submit": jobs.refused_submission,
     "sentinel": reading.sentinel,
     "poll": reading.poll,
+    "interfaces": interfaces.compare,
+}
+# Each of these takes minutes, and runs only if it is named.
+LONG_PARTS = {
+    "tables": tables.against_pandas,
     "report": reports.against_paging,
     "waiting": engine_load.many_waiting,
     "record": engine_load.long_watch,
@@ -25,15 +33,18 @@ PARTS = {
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("--only", choices=PARTS, action="append", help="measure this table; may be repeated")
-    parser.add_argument("--rounds", type=int, default=3, help="runs of each process (default 3)")
+    parts = PARTS | LONG_PARTS
+    usual = f"all but {', '.join(LONG_PARTS)}"
+    parser.add_argument("--only", choices=parts, action="append", help=f"a table; may be repeated (default {usual})")
+    parser.add_argument("--case", action="append", default=[], help="only the rows with these words; may be repeated")
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each process; a slow one runs once (default 3)")
     parser.add_argument("--scale", type=float, default=1, help="share of the full size, which the targets are set for")
     options = parser.parse_args()
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
-    print(f"{machine}. Wall time of whole processes, median of {options.rounds}.")
-    bench = Bench(options.scale, options.rounds)
+    print(f"{machine}. CPU time of whole processes, median of {options.rounds}.")
+    bench = Bench(options.scale, options.rounds, options.case)
     for name in options.only or PARTS:
-        PARTS[name](bench)
+        parts[name](bench)
     return 0 if bench.all_met else 1
 
 

@@ -2,32 +2,30 @@
 
 import json
 import random
-from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
 
-_DIMENSION = 1536
 _VOCABULARY = (
     "the of and to a in is that for it as with was on be by at this have from or customer order refund delivery "
     "product review summary because however therefore shipping quality support account payment request issue"
 )
 _WORDS = _VOCABULARY.split()
-_FLAWS_PER_THOUSAND = {"errored": 5, "truncated": 5, "missing": 1}
-_VECTOR = "VECTOR"
+# Lines are made from a pool of patterns, in which these stand for the id, a number that follows from it, and a vector.
+_ID, NUMBER, VECTOR = "THE_ID", "NUMBER", "VECTOR"
 
 
 class Texts:
-    """Seeded prose and vectors, drawn from pools so that a gigabyte is quick to make."""
+    """Seeded prose and vectors."""
 
     def __init__(self) -> None:
         self.random = random.Random(0)
         self._sentences = [self._sentence() for _ in range(2000)]
-        self._vectors = [[round(self.random.gauss(0, 0.025), 9) for _ in range(_DIMENSION)] for _ in range(50)]
-        self._vector_texts = [json.dumps(vector) for vector in self._vectors]
 
     def _sentence(self) -> str:
         words = " ".join(self.random.choices(_WORDS, k=self.random.randint(8, 20))).capitalize()
@@ -36,8 +34,11 @@ class Texts:
     def prose(self, fewest: int, most: int) -> str:
         return "".join(self.random.choices(self._sentences, k=self.random.randint(fewest, most)))
 
-    def vector(self) -> str:
-        return self.random.choice(self._vector_texts)
+    def vector(self, dimension: int) -> str:
+        return json.dumps([round(self.random.gauss(0, 0.025), 9) for _ in range(dimension)])
+
+    def words(self, count: int) -> str:
+        return " ".join(self.random.choices(_WORDS, k=count))
 
     def token(self) -> str:
         return f"{self.random.getrandbits(128):032x}"
@@ -47,8 +48,12 @@ class Texts:
 class Kind:
     request: Callable[[Texts], Json]
     result: Callable[[Texts, str], Json]
-    flaws: tuple[str, ...] = tuple(_FLAWS_PER_THOUSAND)
+    flaws: Mapping[str, int] = field(default_factory=lambda: {"errored": 5, "truncated": 5, "missing": 1})  # In 1,000.
     ascii_only: bool = True  # OpenAI escapes other characters, Anthropic does not
+    id_member: str = "custom_id"
+    dimension: int = 0
+    numbers: int = sys.maxsize  # How many values NUMBER takes.
+    patterns: int = 500  # Of each outcome. Where a cache could profit from that, there is one for each line.
 
 
 @dataclass(frozen=True)
@@ -58,22 +63,51 @@ class Batch:
     counts: Counter[str]
 
 
+class Lines:
+    """Fills in patterns, so that a gigabyte is quick to make."""
+
+    def __init__(self, kind: Kind) -> None:
+        self.texts, self._kind = Texts(), kind
+        self._patterns: defaultdict[str | None, list[bytes]] = defaultdict(list)
+
+    def request(self, number: int) -> bytes:
+        return self._filled(None, f"request-{number}", number)
+
+    def result(self, request_id: str, outcome: str = "usable", number: int = 0) -> bytes:
+        return self._filled(outcome, request_id, number)
+
+    def write_requests(self, path: Path, size: int) -> None:
+        with path.open("wb") as file:
+            file.writelines(map(self.request, range(size)))
+
+    def _filled(self, outcome: str | None, request_id: str, number: int) -> bytes:
+        kind, patterns = self._kind, self._patterns[outcome]
+        if len(patterns) < kind.patterns:
+            patterns.append(line := self._pattern(outcome))
+        else:
+            line = self.texts.random.choice(patterns)
+        line = line.replace(_ID.encode(), request_id.encode(), 1)
+        return line if kind.dimension else line.replace(NUMBER.encode(), b"%d" % (number % kind.numbers))
+
+    def _pattern(self, outcome: str | None) -> bytes:
+        kind, texts = self._kind, self.texts
+        members = {kind.id_member: _ID, **(kind.result(texts, outcome) if outcome else kind.request(texts))}
+        escaped = kind.ascii_only or not outcome
+        line = json.dumps(members, ensure_ascii=escaped, separators=None if escaped else (",", ":"))
+        return (line.replace(f'"{VECTOR}"', texts.vector(kind.dimension if outcome else 0)) + "\n").encode()
+
+
 def generate(kind: Kind, size: int, folder: Path) -> Batch:
-    texts = Texts()
-    flaws = [flaw for flaw in kind.flaws for _ in range(size * _FLAWS_PER_THOUSAND[flaw] // 1000)]
+    lines = Lines(kind)
+    flaws = [flaw for flaw, share in kind.flaws.items() for _ in range(size * share // 1000)]
     outcomes = flaws + ["usable"] * (size - len(flaws))
-    texts.random.shuffle(outcomes)
+    lines.texts.random.shuffle(outcomes)
     batch = Batch(folder / "requests.jsonl", folder / "results.jsonl", Counter(outcomes))
-    with batch.requests.open("w", encoding="utf-8") as file:
-        for number in range(size):
-            print(json.dumps({"custom_id": f"request-{number}", **kind.request(texts)}), file=file)
-    with batch.results.open("w", encoding="utf-8") as file:
-        for number in texts.random.sample(range(size), size):
+    lines.write_requests(batch.requests, size)
+    with batch.results.open("wb") as file:
+        for number in lines.texts.random.sample(range(size), size):
             if outcomes[number] != "missing":
-                result = {"custom_id": f"request-{number}", **kind.result(texts, outcomes[number])}
-                separators = (", ", ": ") if kind.ascii_only else (",", ":")
-                line = json.dumps(result, ensure_ascii=kind.ascii_only, separators=separators)
-                print(line.replace(f'"{_VECTOR}"', texts.vector()), file=file)
+                file.write(lines.result(f"request-{number}", outcomes[number], number))
     return batch
 
 
@@ -92,7 +126,7 @@ def _embedding_request(texts: Texts) -> Json:
 def _embedding_result(texts: Texts, outcome: str) -> Json:
     body = {
         "object": "list",
-        "data": [{"object": "embedding", "index": 0, "embedding": _VECTOR}],
+        "data": [{"object": "embedding", "index": 0, "embedding": VECTOR}],
         "model": "text-embedding-3-small",
         "usage": {"prompt_tokens": 90, "total_tokens": 90},
     }
@@ -158,7 +192,7 @@ def _message_result(texts: Texts, outcome: str) -> Json:
     return {"result": {"type": "succeeded", "message": message}}
 
 
-EMBEDDINGS = Kind(_embedding_request, _embedding_result, flaws=("errored", "missing"))
+EMBEDDINGS = Kind(_embedding_request, _embedding_result, {"errored": 5, "missing": 1}, dimension=1536, patterns=100)
 CHAT = Kind(_chat_request, _chat_result)
 # Anthropic writes a line for every request.
-MESSAGES = Kind(_message_request, _message_result, flaws=("errored", "truncated"), ascii_only=False)
+MESSAGES = Kind(_message_request, _message_result, {"errored": 5, "truncated": 5}, ascii_only=False)

@@ -3,32 +3,45 @@
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 
 class Run(NamedTuple):
-    seconds: float
+    seconds: float  # Of CPU: user and system, in all its threads and children.
+    wall: float
     peak_bytes: int
 
 
 class Bench:
-    def __init__(self, scale: float, rounds: int) -> None:
-        self.scale, self.rounds = scale, rounds
+    def __init__(self, scale: float, rounds: int, cases: Sequence[str] = ()) -> None:
+        self.scale, self.rounds, self._cases = scale, rounds, cases
         self.all_met = True
 
     def scaled(self, size: int) -> int:
         return max(1, round(size * self.scale))
 
-    def medians(self, *rivals: Callable[[], Run]) -> list[Run]:
-        """The median time and the highest peak of each. They take turns, so that a busy spell slows them all."""
-        rounds = [[rival() for rival in rivals] for _ in range(self.rounds)]
-        return [
-            Run(median(run.seconds for run in runs), max(run.peak_bytes for run in runs))
-            for runs in zip(*rounds, strict=True)
-        ]
+    def wants(self, case: str) -> bool:
+        return not self._cases or any(words.lower() in case.lower() for words in self._cases)
+
+    def medians(self, *rivals: Callable[[], Run], rounds: int | None = None) -> list[Run]:
+        """The median times and the highest peak of each. They take turns, so that a busy spell slows them all."""
+        turns = [[rival() for rival in rivals] for _ in range(rounds or self.rounds)]
+        figures = (zip(*runs, strict=True) for runs in zip(*turns, strict=True))
+        return [Run(median(seconds), median(walls), max(peaks)) for seconds, walls, peaks in figures]
+
+    def at_least(self, ratio: float, target: float) -> str:
+        return self.judged(f"{ratio:.1f}", f"≥ {target:g}", ratio >= target)
+
+    def at_most(self, ratio: float, target: float) -> str:
+        return self.judged(f"{ratio:.2f}", f"≤ {target:g}", ratio <= target)
+
+    def peak(self, run: Run, most_megabytes: int) -> str:
+        return self.judged(megabytes(run.peak_bytes), f"≤ {most_megabytes}", run.peak_bytes <= most_megabytes * 1e6)
 
     def judged(self, figure: str, target: str, met: bool) -> str:
         self.all_met &= met
@@ -39,9 +52,10 @@ def measure(
     folder: Path, command: list[str | Path], environment: Mapping[str, str], statuses: tuple[int, ...] = (0,)
 ) -> tuple[Run, str]:
     # No real key or settings file is in reach, so nothing can be asked of a real provider.
+    inherited = {name: os.environ[name] for name in ("PATH", "PYTHONPATH", "XDG_CACHE_HOME") if name in os.environ}
     finished = subprocess.run(
         [sys.executable, Path(__file__).with_name("stopwatch.py"), *command],
-        env={"PATH": os.environ["PATH"], **environment},
+        env={**inherited, "XDG_STATE_HOME": str(folder / "state"), **environment},
         cwd=folder,
         capture_output=True,
         text=True,
@@ -49,8 +63,14 @@ def measure(
     output, _, figures = finished.stdout.rstrip().rpartition("\n")
     if finished.returncode or int(figures.split()[-1]) not in statuses:
         raise SystemExit(f"{command[0]} failed:\n{finished.stderr}{output}")
-    seconds, peak_bytes, _ = figures.split()
-    return Run(float(seconds), int(peak_bytes)), output
+    seconds, wall, peak_bytes, _ = figures.split()
+    return Run(float(seconds), float(wall), int(peak_bytes)), output
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    with TemporaryDirectory(prefix="batch-sentinel-bench-") as name:
+        yield Path(name)
 
 
 def require(what: str, found: object, expected: object) -> None:

@@ -2,16 +2,17 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
-from msgspec.structs import replace
+import yaml
 
 from batch_sentinel.sandbox import Account, Sandbox, Script
-from benchmarks.measuring import Bench, Run, duration, heading, measure, megabytes, require, row
+from benchmarks.contenders import variables
+from benchmarks.measuring import Bench, Run, duration, heading, measure, require, row, temporary_folder
 
 PAGER = """
 import httpx, os
@@ -26,74 +27,95 @@ _SDK = """
 import openai
 print('{"reason": "%s"}' % openai.OpenAI().batches.retrieve("batch_1").status)
 """
-Runner = Callable[[Sequence[str], str, object], Run]
+_PIPELINES = 200
+_HEALTH_RULES = Path(__file__).parents[2] / "contracts" / "sentinel.health.yaml"
+_JQ_RULE = {
+    "id": "few_answers",
+    "severity": "WARNING",
+    "when": [{"path": "$observed.batch.total - $observed.batch.failed", "operator": "lt", "expected": 10}],
+    "message": "It has few answers.",
+    "advice": "Look at it.",
+}
 
 
 def sentinel(bench: Bench) -> None:
-    heading("Batches, all in view", "Paging with httpx", "`check`", "Ratio", "Peak memory")
-    few = _against_paging(bench, bench.scaled(10_000))
-    ratio = few[1].seconds / few[0].seconds
-    row(
-        f"{bench.scaled(10_000):,}",
-        *map(duration, few),
-        bench.judged(f"{ratio:.1f}", "≤ 2", ratio <= 2),
-        megabytes(few[1].peak_bytes),
-    )
-    many = _against_paging(bench, bench.scaled(100_000))
-    growth, peak = many[1].seconds / few[1].seconds, many[1].peak_bytes
-    row(
-        f"{bench.scaled(100_000):,}",
-        *map(duration, many),
-        bench.judged(f"{growth:.1f} times the row above", "≤ 12", growth <= 12),
-        bench.judged(megabytes(peak), "≤ 200", peak <= 200e6),
-    )
+    heading("`check`", "Paging with httpx", "Ours", "Ratio", "Ratio by the clock", "Peak memory")
+    for name, size, configure, target, rounds in (
+        ("batches", 10_000, None, 1.5, None),
+        (f"batches in {_PIPELINES} pipelines", 10_000, _with_pipelines, 3, None),
+        ("batches, with a jq rule", 10_000, _with_jq_rule, 3, None),
+        ("batches, ten times as many", 100_000, None, 1.5, 1),
+    ):
+        if bench.wants(name):
+            with _server() as server:
+                fill(server.account, size := bench.scaled(size))
+                if configure:
+                    configure(server)
+                paging, ours = bench.medians(
+                    partial(server.run, [sys.executable, "-c", PAGER], "batches", size),
+                    partial(server.run, ["batch-sentinel", "check", "--json"], "batches", size),
+                    rounds=rounds,
+                )
+            ratios = bench.at_most(ours.seconds / paging.seconds, target), f"{ours.wall / paging.wall:.2f}"
+            row(f"{size:,} {name}", duration(paging), duration(ours), *ratios, bench.peak(ours, 200))
 
 
 def poll(bench: Bench) -> None:
     heading("Work", "`openai` SDK", "`verify --once`", "Ratio")
-    with _server() as (account, run):
-        account.add(Script(id="batch_1", duration=None))
+    with _server() as server:
+        server.account.add(Script(id="batch_1", duration=None))
         sdk, ours = bench.medians(
-            partial(run, [sys.executable, "-c", _SDK], "reason", "in_progress"),
-            partial(run, ["batch-sentinel", "verify", "batch_1", "--once", "--json"], "reason", "still_running"),
+            partial(server.run, [sys.executable, "-c", _SDK], "reason", "in_progress"),
+            partial(server.run, ["batch-sentinel", "verify", "batch_1", "--once", "--json"], "reason", "still_running"),
         )
-    ratio = ours.seconds / sdk.seconds
-    row(
-        "One poll of a running batch",
-        duration(sdk),
-        duration(ours),
-        bench.judged(f"{ratio:.2f}", "≤ 0.6", ratio <= 0.6),
-    )
+    row("One poll of a running batch", duration(sdk), duration(ours), bench.at_most(ours.seconds / sdk.seconds, 0.6))
 
 
-def _against_paging(bench: Bench, size: int) -> list[Run]:
-    with _server() as (account, run):
-        for number in range(size):
-            # One in a hundred is still running, and one in a thousand has failed.
-            usual = Script(age=3600 + (size - number) * 36_000 / size, requests=1000, metadata={"pipeline": "nightly"})
-            account.add(
-                replace(
-                    usual,
-                    duration=None if number % 100 == 1 else 600,
-                    ending="completed" if number % 1000 else "failed",
-                )
-            )
-        return bench.medians(
-            partial(run, [sys.executable, "-c", PAGER], "batches", size),
-            partial(run, ["batch-sentinel", "check", "--json"], "batches", size),
+def fill(account: Account, size: int) -> None:
+    """All are in view. One in a hundred is still running, and one in a thousand has failed."""
+    for number in range(size):
+        script = Script(
+            age=3600 + (size - number) * 36_000 / size,
+            requests=1000,
+            metadata={"team": f"team-{number % _PIPELINES}"},
+            duration=None if number % 100 == 1 else 600,
+            ending="completed" if number % 1000 else "failed",
         )
+        account.add(script)
+
+
+def settings_for(account: Account, **more: object) -> str:
+    entry = {"provider": "openai", "secret": "OPENAI_API_KEY", "base_url": account.base_url}
+    return yaml.safe_dump({"version": 1, "accounts": {"openai": entry}, **more})
+
+
+class _Server(NamedTuple):
+    account: Account
+    folder: Path
+
+    def run(self, command: Sequence[str], member: str, expected: object) -> Run:
+        """The command must print this member with this value."""
+        measured, output = measure(self.folder, [*command], variables(self.account), statuses=(0, 1, 2))
+        require(member, json.loads(output)[member], expected)
+        return measured
 
 
 @contextmanager
-def _server() -> Iterator[tuple[Account, Runner]]:
-    """An account, and a way to time a command against it that must print this member with this value."""
-    with Sandbox() as sandbox, TemporaryDirectory() as folder:
-        account = sandbox.account("openai")
-        environment = {"OPENAI_API_KEY": account.key, "OPENAI_BASE_URL": account.base_url}
+def _server() -> Iterator[_Server]:
+    with Sandbox() as sandbox, temporary_folder() as folder:
+        yield _Server(sandbox.account("openai"), folder)
 
-        def run(command: Sequence[str], member: str, expected: object) -> Run:
-            measured, output = measure(Path(folder), [*command], environment, statuses=(0, 1, 2))
-            require(member, json.loads(output)[member], expected)
-            return measured
 
-        yield account, run
+def _with_pipelines(server: _Server) -> None:
+    pipelines = {
+        f"pipeline-{number}": {"match": {"metadata": {"team": f"team-{number}"}}, "expected_every_hours": 24}
+        for number in range(_PIPELINES)
+    }
+    (server.folder / "batch-sentinel.yaml").write_text(settings_for(server.account, pipelines=pipelines))
+
+
+def _with_jq_rule(server: _Server) -> None:
+    rules = yaml.safe_load(_HEALTH_RULES.read_text())
+    (server.folder / "contracts").mkdir()
+    path = server.folder / "contracts" / _HEALTH_RULES.name
+    path.write_text(yaml.safe_dump(rules | {"rules": [*rules["rules"], _JQ_RULE]}))

@@ -1,4 +1,4 @@
-"""Run a command, then print its wall time, peak memory and exit status after its own output.
+"""Run a command, then print its CPU time, wall time, peak memory and exit status after its own output.
 
 This is a process of its own because a child's peak memory starts at its parent's.
 """
@@ -13,4 +13,5 @@ if __name__ == "__main__":
     status = subprocess.call(sys.argv[1:])
     seconds = time.perf_counter() - start
     unit = 1 if sys.platform == "darwin" else 1024
-    print(f"\n{seconds} {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit} {status}")
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    print(f"\n{used.ru_utime + used.ru_stime} {seconds} {used.ru_maxrss * unit} {status}")

@@ -34,6 +34,7 @@ class Account(ABC):
         self.calls: list[Call] = []
         self.faults: list[PlannedFault] = []
         self.created: list[Batch] = []  # those that came through the API
+        self.on_created: Callable[[Batch], object] = lambda _: None  # for example, to replace its results
         self.next_scripts: deque[Script] = deque()
         self.default_script = Script(duration=0)
         self.required_headers: dict[str, str] = {}  # a call without one of them gets a 400
@@ -115,6 +116,7 @@ class Account(ABC):
         batch = self.batch_type(replace(script, requests=len(requests), age=0, **given), self.clock, requests)
         self._listing.add(batch.id, batch.created_at, batch)
         self.created.append(batch)
+        self.on_created(batch)
         return batch
 
     @property
