@@ -11,6 +11,7 @@ from typing import NamedTuple
 import yaml
 
 from batch_sentinel.sandbox import Account, Sandbox, Script
+from batch_sentinel.settings import CONTRACTS_FOLDER
 from benchmarks.contenders import variables
 from benchmarks.measuring import Bench, Run, duration, heading, measure, require, row, temporary_folder
 
@@ -28,7 +29,6 @@ import openai
 print('{"reason": "%s"}' % openai.OpenAI().batches.retrieve("batch_1").status)
 """
 _PIPELINES = 200
-_HEALTH_RULES = Path(__file__).parents[2] / "contracts" / "sentinel.health.yaml"
 _JQ_RULE = {
     "id": "few_answers",
     "severity": "WARNING",
@@ -76,7 +76,7 @@ def fill(account: Account, size: int) -> None:
     for number in range(size):
         script = Script(
             age=3600 + (size - number) * 36_000 / size,
-            requests=1000,
+            requests=1000 + number,
             metadata={"team": f"team-{number % _PIPELINES}"},
             duration=None if number % 100 == 1 else 600,
             ending="completed" if number % 1000 else "failed",
@@ -115,7 +115,8 @@ def _with_pipelines(server: _Server) -> None:
 
 
 def _with_jq_rule(server: _Server) -> None:
-    rules = yaml.safe_load(_HEALTH_RULES.read_text())
-    (server.folder / "contracts").mkdir()
-    path = server.folder / "contracts" / _HEALTH_RULES.name
-    path.write_text(yaml.safe_dump(rules | {"rules": [*rules["rules"], _JQ_RULE]}))
+    (folder := server.folder / CONTRACTS_FOLDER).mkdir()
+    rules = {"format": 1, "id": "own.health", "version": "1.0.0", "rules": [_JQ_RULE]}
+    (folder / "own.health.yaml").write_text(yaml.safe_dump(rules))
+    _, output = measure(server.folder, ["batch-sentinel", "check", "--json"], variables(server.account), (2,))
+    require("use of the rule", _JQ_RULE["id"] in {each["rule"] for each in json.loads(output)["findings"]}, True)

@@ -1,7 +1,8 @@
 """Health rules: the same checks as contracts, over facts that the sentinel computes."""
 
 import string
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -12,6 +13,7 @@ from ..text import choose_from, one_line, percent
 from ..times import iso, span
 from .checks import Check, Member, Placed, check_problems, compile_checks, repeated_ids
 from .contract import Id
+from .paths import is_path
 
 Scope = Literal["batch", "job", "pool", "pipeline"]
 Names = Mapping[Scope, Collection[str]]
@@ -56,12 +58,27 @@ class HealthRules:
         worst_first = sorted(self.file.rules, key=lambda rule: rule.severity != "CRITICAL")
         self._rules = {scope: [rule for rule in worst_first if rule.scope == scope] for scope in facts}
         self._paths = {scope: compile_checks(document, self._checks(scope)) for scope in facts}
+        # Most rules start with a check of one fact against a literal, which settles them for all batches alike.
+        self._gates = {
+            scope: {rule.id: fact for rule in rules if (fact := self._gate_of(rule))}
+            for scope, rules in self._rules.items()
+        }
+        self._gate_facts = {scope: tuple(set(gates.values())) for scope, gates in self._gates.items()}
+        self._past_their_gates = lru_cache(maxsize=4096, typed=True)(self._try_gates)
+
+    def prepare(self, scope: Scope, subjects: Iterable[tuple[Mapping[str, Any], Mapping[str, Any]]]) -> None:
+        """Makes `fired` faster for these facts and inputs. They are read only if a rule needs jq."""
+        self._paths[scope].prepare({"observed": {scope: facts}, "input": inputs} for facts, inputs in subjects)
 
     def fired(self, scope: Scope, facts: Mapping[str, Any], inputs: Mapping[str, Any]) -> Iterator[HealthRule]:
         """The rules whose checks all hold. An unknown result does not count as holding."""
         values = self._paths[scope].read({"observed": {scope: facts}, "input": inputs})
         reported: set[str] = set()
-        for rule in self._rules[scope]:
+        try:
+            rules = self._past_their_gates(scope, *map(facts.get, self._gate_facts[scope]))
+        except TypeError:  # One of those facts is a list or an object.
+            rules = self._rules[scope]
+        for rule in rules:
             if rule.group in reported:
                 continue
             # A loop, since all() and its generator would cost more than the one check on which most rules fail.
@@ -71,6 +88,15 @@ class HealthRules:
             else:
                 reported.add(rule.group or rule.id)
                 yield rule
+
+    def _gate_of(self, rule: HealthRule) -> str | None:
+        first = rule.when[0]
+        members = self._paths[rule.scope].members.get(first.path, [])
+        return members[-1] if members[:-1] == ["observed", rule.scope] and not is_path(first.expected) else None
+
+    def _try_gates(self, scope: Scope, *known: object) -> list[HealthRule]:
+        values = self._paths[scope].read({"observed": {scope: dict(zip(self._gate_facts[scope], known, strict=True))}})
+        return [rule for rule in self._rules[scope] if rule.id not in self._gates[scope] or rule.when[0].holds(values)]
 
     def _checks(self, scope: Scope) -> list[Placed]:
         return [

@@ -1,7 +1,9 @@
 """The jq paths of one rule file, compiled into one program."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import jq
@@ -16,6 +18,8 @@ def one(path): try ([limit(2; path)] | if length == 1 then .[0] else null end) c
 """
 _MEMBERS = re.compile(r"\$(observed|action|input|operation)(\.[A-Za-z_]\w*)+", re.ASCII)
 _REFERENCE = re.compile(r"\$(observed|action|input|operation)\b(?:\.([A-Za-z_]\w*))?")
+_FACT = re.compile(r"\$observed\.([A-Za-z_]\w*)\.([A-Za-z_]\w*)", re.ASCII)
+_SCOPES_PER_CALL = 1_000
 
 
 def is_path(expected: object) -> bool:
@@ -38,17 +42,45 @@ class Paths:
         self._others = [path for path in paths if path not in self.members]
         definitions = "".join(f"def p{index}: {path}\n;" for index, path in enumerate(self._others))
         calls = ", ".join(f"one(p{index})" for index in range(len(self._others)))
-        self._program = f"{jq_process.SEALED}{_PRELUDE}{definitions}[{calls}]"
+        program = f"{jq_process.SEALED}{_PRELUDE}{definitions}[{calls}]"
         if self._others:
-            jq.compile(self._program)
+            jq.compile(program)
+        self._program = f"map({program})"
+        # The only facts that jq can see, or None if a path takes a whole channel.
+        facts = _FACT.findall(text := "\n".join(self._others))
+        self._facts: set[tuple[str, str]] | None = set(facts) if len(facts) == text.count("observed") else None
+        self._prepared: dict[str, list[Any]] = {}
 
     def read(self, scope: Mapping[str, Any]) -> Mapping[str, Any]:
         """Each path's value, by its text. One that fails, or gives no value or several, is None."""
         return _Values(self, scope)
 
+    def prepare(self, scopes: Iterable[Mapping[str, Any]]) -> None:
+        """Runs jq on many scopes in each call, since a call costs far more than a path. `read` then finds them."""
+        self._prepared = {}
+        waiting = list(dict.fromkeys(map(self._as_input, scopes))) if self._others else []
+        with suppress(TimeoutError):  # The limits are for one scope, and `read` applies them.
+            for start in range(0, len(waiting), _SCOPES_PER_CALL):
+                some = waiting[start : start + _SCOPES_PER_CALL]
+                self._prepared.update(zip(some, self._evaluate(some), strict=True))
+
+    def _as_input(self, scope: Mapping[str, Any]) -> str:
+        observed = scope.get("observed")
+        if self._facts is not None and isinstance(observed, dict) and set(map(type, observed.values())) == {dict}:
+            visible: dict[str, dict[str, Any]] = {channel: {} for channel in observed}
+            for channel, name in self._facts:
+                if channel in observed:
+                    visible[channel][name] = observed[channel].get(name)
+            scope = {**scope, "observed": visible}
+        return json.dumps(scope)
+
+    def _evaluate(self, inputs: list[str]) -> Any:
+        return jq_process.evaluate_json(self._program, f"[{','.join(inputs)}]".encode())
+
     def run_jq(self, scope: Mapping[str, Any]) -> dict[str, Any]:
         try:
-            return dict(zip(self._others, jq_process.evaluate(self._program, scope), strict=True))
+            values = self._prepared.get(text := self._as_input(scope)) or self._evaluate([text])[0]
+            return dict(zip(self._others, values, strict=True))
         except TimeoutError:
             raise UsageError(
                 f"jq {jq_process.over_limit()}. Look for a loop in: {one_line(' ; '.join(reversed(self._others)), 500)}"

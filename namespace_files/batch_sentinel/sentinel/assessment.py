@@ -18,14 +18,13 @@ from ..times import HOUR, iso
 from .acknowledgements import Acknowledgement
 from .facts import (
     UNCOLLECTED,
+    Placer,
     batch_facts,
     batch_words,
     collection_due,
-    counts_as,
     find_twins,
     job_words,
     pipeline_facts,
-    pipeline_of,
     pool_facts,
     results_kept_until,
 )
@@ -74,6 +73,7 @@ class Assessment:
         self._views, self._standards, self._unmoved_since, self._now = views, standards, unmoved_since, now
         self._clocks = {view.account.name: now + view.skew for view in views}
         self._accounts = {view.account.name: view.account for view in views}
+        self._placer = Placer(standards.pipelines)
         self._lookback = standards.thresholds.lookback_hours * HOUR
         # By rule. The rules of a group are about one problem.
         self.groups = {rule.id: rule.group or rule.id for rule in standards.rules.file.rules}
@@ -139,7 +139,7 @@ class Assessment:
         """The rules that fire for a batch or job by this run's thresholds or the others. None if it was not judged."""
         account, job = subject.account or "", self._jobs.get(subject)
         batch = job.newest if job else self._by_subject.get(subject)
-        if batch is None or self._is_ignored(pipeline := pipeline_of(batch, account, self._standards.pipelines)):
+        if batch is None or self._is_ignored(pipeline := self._pipeline_of(batch, account)):
             return None
         facts = self._facts(account, pipeline, batch) | {"twins": self._twin_counts.get((account, batch.id), 0)}
         inputs = (self._inputs[pipeline], *map(asdict, others))
@@ -151,7 +151,7 @@ class Assessment:
         sentences = [advice.outcome(safe_to_show(batch), self._clocks[account])]
         if batch.ended and batch.unanswered != 0 and self._is_in_job(account, batch):
             sentences.append("Its job is judged as a whole.")
-        if self._due(account, pipeline_of(batch, account, self._standards.pipelines), batch):
+        if self._due(account, self._pipeline_of(batch, account), batch):
             sentences += ["Its results have been collected."] * self._is_collected(account, batch)
         return " ".join(sentences)
 
@@ -213,8 +213,9 @@ class Assessment:
         self._in_view[name] = [batch for batch in view.batches if not batch.ended or batch.latest_end >= since]
         pools: dict[str | None, list[Batch]] = defaultdict(list)
         reported: dict[str | None, list[HealthRule]] = defaultdict(list)
-        for batch in self._in_view[name]:
-            pipeline = pipeline_of(batch, name, standards.pipelines)
+        placed = [(self._pipeline_of(batch, name), batch) for batch in self._in_view[name]]
+        standards.rules.prepare("batch", ((self._facts(name, *each), self._inputs[each[0]]) for each in placed))
+        for pipeline, batch in placed:
             if self._is_ignored(pipeline):
                 self.ignored.add((name, batch.id))
             elif batch.id in standards.acknowledged:
@@ -234,7 +235,7 @@ class Assessment:
 
     def _judge_awaited(self, account: str, batches: Iterable[Batch]) -> None:
         for batch in batches:
-            pipeline = pipeline_of(batch, account, self._standards.pipelines)
+            pipeline = self._pipeline_of(batch, account)
             if (due := self._due(account, pipeline, batch)) is None or due < self.since[account]:
                 continue
             if batch.id in self._standards.acknowledged:
@@ -261,7 +262,7 @@ class Assessment:
         account, standards = view.account.name, self._standards
         for job in jobs_in(view, standards.records.jobs, standards.acknowledged, self._now):
             self._job_of |= {(account, part.batch.id): job for part in job.parts}
-            pipeline = pipeline_of(job.newest, account, standards.pipelines)
+            pipeline = self._pipeline_of(job.newest, account)
             # A partial view may lack the very batch that redid another.
             if view.problem or self._is_ignored(pipeline) or not job.is_in_view(self.since[account]):
                 continue
@@ -295,6 +296,9 @@ class Assessment:
             if rule.diagnose and losing and not batch.errors:
                 self.to_diagnose[finding] = batch, rule
 
+    def _pipeline_of(self, batch: Batch, account: str) -> str | None:
+        return self._placer.place(batch, account).pipeline
+
     def _is_ignored(self, pipeline: str | None) -> bool:
         return pipeline is not None and self._standards.pipelines[pipeline].ignore
 
@@ -302,7 +306,7 @@ class Assessment:
         """The newest of a group has the finding. Acknowledging one of two settles both."""
         name, pipelines = view.account.name, self._standards.pipelines
         exempt = {each for each, pipeline in pipelines.items() if pipeline.ignore or pipeline.allow_twins}
-        batches = (batch for batch in view.batches if not exempt or pipeline_of(batch, name, pipelines) not in exempt)
+        batches = (batch for batch in view.batches if not exempt or self._pipeline_of(batch, name) not in exempt)
         for group in find_twins(batches, {each for each, ending in view.endings.items() if ending.seen_at}):
             self._twin_counts |= {(name, batch.id): len(group) - 1 for batch in group}
             if any(not batch.ended or batch.latest_end >= self.since[name] for batch in group):
@@ -369,11 +373,12 @@ class Assessment:
                     self.blamed[finding] = failing
 
     def _judge_pipelines(self) -> None:
+        latest = self._newest_batches()
         for name, pipeline in self._standards.pipelines.items():
             if pipeline.expected_every_hours is None:
                 continue
             subject = Subject("pipeline", pipeline.match.account, name)
-            newest, now = max(self._batches_of(name), key=lambda x: x[0].created_at - x[1], default=(None, 0))
+            newest, now = latest.get(name, (None, 0))
             facts = pipeline_facts(name, pipeline.expected_every_hours, newest, now)
             fired = list(self._standards.rules.fired("pipeline", facts, self._inputs[name]))
             if not fired:
@@ -381,14 +386,16 @@ class Assessment:
             elif not self.is_hidden(subject):
                 self.findings += (self._finding(rule, facts, subject.account, name) for rule in fired)
 
-    def _batches_of(self, pipeline: str) -> Iterator[tuple[Batch, float]]:
-        """Each with the time on its provider's clock."""
+    def _newest_batches(self) -> dict[str, tuple[Batch, float]]:
+        """Of the pipelines with a schedule, each with the time on its provider's clock."""
+        newest: dict[str, tuple[Batch, float]] = {}
         for view in self._views:
-            yield from (
-                (batch, self._clocks[view.account.name])
-                for batch in view.batches
-                if counts_as(pipeline, batch, view.account.name, self._standards.pipelines)
-            )
+            now = self._clocks[account := view.account.name]
+            for batch in view.batches:
+                for name in self._placer.place(batch, account).expected_by:
+                    if name not in newest or batch.created_at - now > newest[name][0].created_at - newest[name][1]:
+                        newest[name] = batch, now
+        return newest
 
     def _finding(
         self,

@@ -1,10 +1,11 @@
 """What health rules read: the facts of a batch, its twins, its job, its pool and its pipeline."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -161,9 +162,43 @@ def pipeline_of(batch: Batch, account: str, pipelines: Mapping[str, Pipeline]) -
     return next((name for name, pipeline in pipelines.items() if _matches(pipeline.match, batch, account)), None)
 
 
-def counts_as(name: str, batch: Batch, account: str, pipelines: Mapping[str, Pipeline]) -> bool:
+class Placement(NamedTuple):
+    pipeline: str | None
+    expected_by: list[str]  # The pipelines with a schedule for which the batch shows that they have submitted.
+
+
+class Placer:
+    """Matches each kind of batch only once, since there may be thousands of batches and hundreds of pipelines."""
+
+    def __init__(self, pipelines: Mapping[str, Pipeline]) -> None:
+        matches = [pipeline.match for pipeline in pipelines.values()]
+        self._pipelines, self._known = pipelines, dict[object, Placement]()
+        self._keys = {PIPELINE_METADATA, *(key for match in matches for key in match.metadata)}
+        # A size matters only by where it lies among these.
+        self._sizes = sorted(
+            {match.min_requests for match in matches if match.min_requests is not None}
+            | {match.max_requests + 1 for match in matches if match.max_requests is not None}
+        )
+
+    def place(self, batch: Batch, account: str) -> Placement:
+        if not self._pipelines:
+            return _NOWHERE
+        size = bisect_right(self._sizes, batch.total) if batch.total else str(batch.ended)
+        kind = account, batch.endpoint, batch.model, size, *map(batch.metadata.get, self._keys)
+        if kind not in self._known:
+            own = pipeline_of(batch, account, self._pipelines)
+            scheduled = (name for name, each in self._pipelines.items() if each.expected_every_hours is not None)
+            expected_by = [name for name in scheduled if _counts_as(name, own, batch, account, self._pipelines)]
+            self._known[kind] = Placement(own, expected_by)
+        return self._known[kind]
+
+
+_NOWHERE = Placement(None, [])
+
+
+def _counts_as(name: str, own: str | None, batch: Batch, account: str, pipelines: Mapping[str, Pipeline]) -> bool:
     """Whether the batch shows that an expected job has submitted. An ignored batch does not count."""
-    own, expected = pipeline_of(batch, account, pipelines), pipelines[name]
+    expected = pipelines[name]
     if expected.match == _NO_MATCH:
         return own == name
     sizeless = not batch.total and not batch.ended
