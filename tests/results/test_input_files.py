@@ -26,7 +26,7 @@ UNTIDY = {
 
 @pytest.fixture(autouse=True, params=[7, 2**18], ids=["many blocks", "one block"])
 def block_size(request, monkeypatch):
-    monkeypatch.setattr(reader, "_BLOCK_BYTES", request.param)
+    monkeypatch.setattr(reader, "BLOCK_BYTES", request.param)
 
 
 @pytest.mark.parametrize("untidy", UNTIDY.values(), ids=UNTIDY)

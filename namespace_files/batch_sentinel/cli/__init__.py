@@ -1,5 +1,6 @@
 """The command line: one module for each group of commands."""
 
+import gc
 import json
 import os
 import signal
@@ -31,6 +32,7 @@ _COMMANDS = {
     **dict.fromkeys(("deploy", "export"), "install"),
 }
 _RENAMED = {"list": "list_batches"}
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 class _Commands(click.Group):
@@ -57,7 +59,11 @@ def cli() -> None:
 def main() -> None:
     # So that a stopped job cleans up after itself as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Start-up is most of a small run. httpx would load rich and pygments for a command line of its own.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
     status = run(sys.argv[1:])
+    gc.freeze()  # Python would search all objects for cycles, several times, as it exits.
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

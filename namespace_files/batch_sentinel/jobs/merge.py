@@ -144,7 +144,7 @@ class _Merger:
         self.lines[USABLE_FILE] += part.tally.usable
         self.counts[Outcome.USABLE] += part.tally.usable
         unusable = set()
-        for request_id, outcome, _, line in self._folded(part):
+        for request_id, outcome, _, line in map(astuple, self._folded(part)):
             if request_id is None:
                 self._count(outcome, None)
                 self._put(REJECTED_FILE, self._wrapped(part, outcome, line))

@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -23,11 +23,16 @@ from .workspace import TRUNCATED_FILE, Workspace, batch_file
 _AT_TOKEN_LIMIT = TRUNCATED.outcome, TRUNCATED.code
 
 
-class Rejection(NamedTuple):
+class Rejection(msgspec.Struct, frozen=True, gc=False):
     id: str | None  # None for a line that belongs to no request.
     outcome: str
     reason: str | None
     line: bytes
+
+
+@cache
+def _retryable(outcome: str) -> Loss:
+    return Loss(outcome, retryable=True)
 
 
 class Outcomes:
@@ -50,8 +55,8 @@ class Outcomes:
     def rejections(self, part: Part) -> Iterator[Rejection]:
         for line in self.lines(part, REJECTED_FILE):
             outcome, reason, *ids = msgspec.structs.astuple(decode(self._rejection, line))
-            own = () if outcome in (UNKNOWN_ID, UNREADABLE) else (each for each in ids if isinstance(each, str))
-            yield Rejection(next(iter(own), None), outcome, reason, line)
+            own = [] if outcome in (UNKNOWN_ID, UNREADABLE) else [each for each in ids if type(each) is str]
+            yield Rejection(own[0] if own else None, outcome, reason, line)
 
     def keep_truncated(self, part: Part, requests: Path) -> None:
         ids = {each.id for each in self.rejections(part) if (each.outcome, each.reason) == _AT_TOKEN_LIMIT}
@@ -61,20 +66,23 @@ class Outcomes:
 
     def resendable(self, part: Part) -> Iterator[tuple[str, Loss, bytes]]:
         """The requests that a retry round could take."""
-        outcomes = {each.id: each.outcome for each in self.rejections(part)}
+        return self._take_resendable(part, self._outcomes(part))
+
+    def _outcomes(self, part: Part) -> dict[str, str]:
+        return {each.id: each.outcome for each in self.rejections(part) if each.id is not None}
+
+    def _take_resendable(self, part: Part, outcomes: dict[str, str]) -> Iterator[tuple[str, Loss, bytes]]:
+        """Removes each from `outcomes`."""
         for line in self.lines(part, RETRY_FILE):
             request_id = self.id_of(line)
-            yield request_id, Loss(outcomes.pop(request_id), retryable=True), line
+            yield request_id, _retryable(outcomes.pop(request_id)), line
         for line in self.lines(part, TRUNCATED_FILE) if Outcome.TRUNCATED in outcomes.values() else ():
-            if (request_id := self.id_of(line)) in outcomes:
+            if outcomes.pop(request_id := self.id_of(line), None):
                 yield request_id, Loss(Outcome.TRUNCATED.value, token_limit=self._token_limit(line)), line
 
     def losses(self, part: Part) -> Counter[Loss]:
-        outcomes = {each.id: each.outcome for each in self.rejections(part) if each.id is not None}
-        losses: Counter[Loss] = Counter()
-        for request_id, loss, _ in self.resendable(part):
-            losses[loss] += 1
-            del outcomes[request_id]
+        outcomes = self._outcomes(part)
+        losses = Counter(loss for _, loss, _ in self._take_resendable(part, outcomes))
         return losses + Counter({Loss(outcome): count for outcome, count in Counter(outcomes.values()).items()})
 
     def deciding_rounds(self, retried: dict[str, int], parts: list[Part], accept: Collection[str]) -> dict[str, int]:

@@ -16,7 +16,7 @@ from ..errors import UsageError
 from ..files import scratch_folder
 from ..model.decoding import ANY_JSON
 from ..providers.submission import SubmissionApi
-from ..results.jsonl import read_blocks
+from ..results.jsonl import BLOCK_BYTES, read_blocks
 
 # Only what is known to shape an answer is kept, since an unknown parameter may hold a prompt or a credential.
 _KEPT = frozenset(
@@ -56,6 +56,11 @@ def sizes_of(lines: list[bytes]) -> list[int]:
     return [len(line) + 1 for line in lines]
 
 
+def fitting_bytes(lines: list[bytes], room: int) -> int:
+    """How many of the first lines fit, each with its line end."""
+    return len(lines) if sum(map(len, lines)) + len(lines) <= room else fitting_in(sizes_of(lines), room)
+
+
 def fitting_in(amounts: list[int], room: float) -> int:
     """How many of the first amounts fit."""
     return len(amounts) if sum(amounts) <= room else bisect_right(list(accumulate(amounts)), room)
@@ -72,12 +77,13 @@ class RequestFile:
     endpoint: str | None
     model: str | None = None
     needs_requests: bool = False  # Some request has a schema or a tool that its answer must be checked against.
+    clean: bool = False  # We wrote it, so it has only those lines.
 
     def blocks(self) -> Iterator[bytes]:
         """Raises if the file has changed, which leaves the call that sends it unfinished and so without effect."""
         digest, size = hashlib.sha256(), 0
-        for _, lines in clean_blocks(self.path):
-            digest.update(block := joined(lines))
+        for block in self._as_stored() if self.clean else (joined(lines) for _, lines in clean_blocks(self.path)):
+            digest.update(block)
             if (size := size + len(block)) > self.size or (size == self.size and digest.hexdigest() != self.digest):
                 break
             yield block
@@ -86,6 +92,14 @@ class RequestFile:
 
     def lines(self) -> Iterator[bytes]:
         return chain.from_iterable(map(io.BytesIO, self.blocks()))
+
+    def _as_stored(self) -> Iterator[bytes]:
+        try:
+            with self.path.open("rb") as file:
+                while block := file.read(BLOCK_BYTES):
+                    yield block + file.readline(self.size)
+        except OSError as error:
+            raise UnreadableFileError(f"Cannot read {self.path}: {error.strerror}.") from error
 
 
 def write_outline(file: RequestFile, submission: SubmissionApi, path: Path) -> None:

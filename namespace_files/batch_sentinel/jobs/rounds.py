@@ -15,7 +15,7 @@ from .manifest import Gap, Manifest, Part, Round
 from .outcomes import Outcomes
 from .policy import is_redone
 from .preflight import preflight, submission_of
-from .request_file import RequestFile, clean_lines
+from .request_file import RequestFile, UnreadableFileError, clean_lines
 from .sections import Section, Splitter, range_of, section_name
 from .workspace import SOURCE_FILE, TRUNCATED_FILE, Workspace, batch_file, part_file
 
@@ -44,7 +44,10 @@ class Rounds:
 
     def file_of(self, part: Part) -> RequestFile:
         copy = self.files.folder / part_file(part)
-        return range_of(self.manifest.section(part), self.section_path(part), part.start, part.stop, copy)
+        try:
+            return range_of(self.manifest.section(part), self.section_path(part), part.start, part.stop, copy)
+        except UnreadableFileError as error:
+            raise LostRequestsError(f"{error}. Remove it, so that it is written again.") from error
 
     def discard(self, part: Part) -> None:
         """Removes the copy that `file_of` may have made."""

@@ -2,17 +2,21 @@
 
 import hashlib
 import re
+from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
 
 import msgspec
 
 from ..model.decoding import ANY_JSON
 from ..providers.submission import SubmissionApi, Traits
-from .request_file import RequestFile, clean_lines, fitting_in, joined, sizes_of
+from ..results.jsonl import BLOCK_BYTES
+from ..results.requests import stamp_of
+from .request_file import RequestFile, UnreadableFileError, fitting_bytes, fitting_in, joined
 
 # Few languages and little JSON have fewer. The first results correct it.
 _BYTES_PER_TOKEN = 3
@@ -35,13 +39,12 @@ def section_name(round_number: int, index: int) -> str:
     return f"requests-{round_number}-{index}.jsonl"
 
 
-def tokens_in(lines: list[bytes], envelope: int) -> int:
-    """An estimate of the input tokens, which needs no tokenizer."""
-    block = b"".join(lines)
-    size = len(block) - envelope * len(lines)
+def _tokens_in(block: bytes, lines: list[bytes], envelope: int) -> int:
+    """An estimate of the input tokens, which needs no tokenizer. `block` is the lines with their ends."""
+    size = len(block) - (envelope + 1) * len(lines)
     if b"\\" in block:
         size -= 3 * block.count(b"\\u")  # Six bytes stand for two or three.
-    for line in lines if max(map(len, lines)) > _SHORTEST_MEDIA else ():
+    for line in lines if len(block) > _SHORTEST_MEDIA and max(map(len, lines)) > _SHORTEST_MEDIA else ():
         if b"base64" in line or b"inline" in line or b'"bytes"' in line:
             size -= sum(len(each) - _TOKENS_PER_MEDIUM * _BYTES_PER_TOKEN for each in _MEDIA.findall(line))
     return max(size // _BYTES_PER_TOKEN, len(lines))
@@ -118,7 +121,7 @@ class Splitter:
             return 0
         return min(
             submission.max_requests - section.requests,
-            fitting_in(sizes_of(lines), submission.max_bytes - section.size),
+            fitting_bytes(lines, submission.max_bytes - section.size),
             fitting_in(inputs, submission.max_inputs - section.inputs) if submission.max_inputs else len(lines),
         )
 
@@ -133,7 +136,7 @@ class Splitter:
         section.digest.update(block)
         section.requests += len(lines)
         section.inputs += sum(inputs[: len(lines)])
-        section.tokens += tokens_in(lines, section.envelope)
+        section.tokens += _tokens_in(block, lines, section.envelope)
         del waiting[: len(lines)], inputs[: len(lines)]
 
     def _path(self, section: _Growing) -> Path:
@@ -150,20 +153,41 @@ def _envelope(submission: SubmissionApi, line: bytes) -> int:
     return len(msgspec.json.encode(request | {submission.parameters_member: settings}))
 
 
-def tokens_of_each(section: Section, path: Path, start: int, stop: int) -> Iterator[int]:
-    return (tokens_in([line], section.envelope) for line in islice(clean_lines(path), start, stop))
+def tokens_of_each(section: Section, path: Path, start: int, stop: int) -> Sequence[int]:
+    return _tokens(path, stamp_of(path), section.envelope)[start:stop]
 
 
 def range_of(section: Section, path: Path, start: int, stop: int, copy: Path) -> RequestFile:
     """Those lines as a file of their own: the section's, if they are all of it, or else `copy`."""
     size, digest = section.size, section.digest
     if stop - start < section.requests:
-        lines, hashed, size, path = islice(clean_lines(path), start, stop), hashlib.sha256(), 0, copy
-        with copy.open("wb") as file:
-            for line in lines:
-                size += file.write(line := line + b"\n")
-                hashed.update(line)
-        digest = hashed.hexdigest()
+        offsets, hashed = _offsets(path, stamp_of(path)), hashlib.sha256()
+        if len(offsets) - 1 != section.requests or offsets[-1] != section.size:
+            raise UnreadableFileError(f"{path} changed after it was checked")
+        with path.open("rb") as source, copy.open("wb") as file:
+            for at in range(source.seek(offsets[start]), offsets[stop], BLOCK_BYTES):
+                file.write(block := source.read(min(BLOCK_BYTES, offsets[stop] - at)))
+                hashed.update(block)
+        path, size, digest = copy, offsets[stop] - offsets[start], hashed.hexdigest()
     return RequestFile(
-        path=path, count=stop - start, size=size, digest=digest, endpoint=section.endpoint, model=section.model
+        path=path,
+        count=stop - start,
+        size=size,
+        digest=digest,
+        endpoint=section.endpoint,
+        model=section.model,
+        clean=True,
     )
+
+
+# A section may be cut into hundreds of parts. With these two, it is not read again for each.
+@lru_cache(maxsize=8)
+def _offsets(path: Path, _stamp: object) -> Sequence[int]:
+    with path.open("rb", buffering=BLOCK_BYTES) as file:
+        return array("q", accumulate(map(len, file), initial=0))
+
+
+@lru_cache(maxsize=8)
+def _tokens(path: Path, _stamp: object, envelope: int) -> Sequence[int]:
+    with path.open("rb", buffering=BLOCK_BYTES) as file:
+        return array("q", (_tokens_in(line, [line], envelope) for line in file))

@@ -64,7 +64,8 @@ _FEWER_SCHEMAS = " Use fewer distinct schemas in a batch, because each one is co
 
 
 def _pattern(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.IGNORECASE)
+    """For text in lower case, which is searched several times as fast as with IGNORECASE."""
+    return re.compile(pattern.lower())
 
 
 # These take priority over the status, since the same cause comes as a 400, a 402 or a 429.
@@ -153,8 +154,10 @@ def read_error(error: Any) -> ErrorReport:
             error = next(iter(error), None)
         if not isinstance(error, dict):
             break
-        found |= {name: value for name, value in _members(error).items() if value}
-        error = next(filter(None, map(error.get, ("error", "message", "detail", "msg"))), None)
+        for name, value in _members(error).items():
+            if value:
+                found[name] = value
+        error = error.get("error") or error.get("message") or error.get("detail") or error.get("msg")
     return ErrorReport(**found, message=error if isinstance(error, str) and error.strip() else None)
 
 
@@ -162,10 +165,10 @@ def _members(error: dict[str, Any]) -> dict[str, Any]:
     code, status, kind, place = error.get("code"), error.get("status"), error.get("type"), error.get("loc")
     param = ".".join(map(str, place)).removeprefix("body.") if isinstance(place, list) else error.get("param")
     members: dict[str, Any] = {
-        "code": next((each for each in (code, status) if isinstance(each, str) and each.upper() != "OK"), None),
+        "code": code if _is_code(code) else status if _is_code(status) else None,
         "kind": kind if isinstance(kind, str) and kind != "error" else None,
         "param": parameter_path(param),
-        "status": next((status_of_grpc(each) for each in (code, status) if type(each) is int), None),
+        "status": status_of_grpc(number) if type(number := code if type(code) is int else status) is int else None,
     }
     if type(code) is int and code and not (members["code"] or members["status"] or 200 <= code < 300):
         members["code"] = str(code)
@@ -179,32 +182,55 @@ def _members(error: dict[str, Any]) -> dict[str, Any]:
     return members
 
 
+def _is_code(value: object) -> bool:
+    return isinstance(value, str) and value.upper() != "OK"
+
+
 def cause_of(report: ErrorReport, status: int | None = None) -> Cause:
-    codes, message = f"{report.code} {report.kind}", without_quotations(report.message or "")
-    wrapped = _WRAPPED_STATUS.match(message)
+    codes, shown = f"{report.code} {report.kind}", without_quotations(report.message or "")
+    wrapped, message = _WRAPPED_STATUS.match(shown), shown.lower()
     status = int(wrapped[1]) if wrapped else status if status and status >= 400 else report.status
-    if cause := next((cause for cause, pattern in _BY_CODE_FIRST if pattern.search(codes)), None):
-        return cause
+    decisive, by_code = _by_code(codes)
+    if decisive:
+        return decisive
     if cause := next((cause for cause, pattern in _BY_OPENING if pattern.match(message)), None):
         return cause
     for cause, pattern in _BY_MESSAGE_FIRST:
         # Text that the provider quotes from the request must not decide the cause.
-        if (matched := pattern.search(message)) and pattern.search(screened([message], None)[0]):
+        if (matched := pattern.search(message)) and pattern.search(screened([shown], None)[0].lower()):
             # The same message means "out of credit" at one vendor and a temporary quota at another.
-            resets = report.retry_after or ("quota" in matched[0].lower() and "RESOURCE_EXHAUSTED" in codes)
+            resets = report.retry_after or ("quota" in matched[0] and "RESOURCE_EXHAUSTED" in codes)
             return Cause.RATE_LIMIT if resets and cause is Cause.OUT_OF_CREDIT else cause
     if status:
         return _BY_STATUS.get(status, Cause.INVALID if status < 500 else Cause.TRANSIENT)
     # A failed request is not billed, so an error with no known cause is retried.
     by_message = Cause.INVALID if _CANNOT_BE_SERVED.search(message) else Cause.TRANSIENT
-    return next((cause for cause, pattern in _BY_CODE if pattern.search(codes)), by_message)
+    return by_code or by_message
+
+
+@lru_cache(maxsize=256)
+def _by_code(codes: str) -> tuple[Cause | None, Cause | None]:
+    """By the table that comes before the message and the status, and by the one that comes after them."""
+    first, last = (
+        next((cause for cause, pattern in table if pattern.search(codes.lower())), None)
+        for table in (_BY_CODE_FIRST, _BY_CODE)
+    )
+    return first, last
 
 
 def failure_of(error: Any, status: int | None = None) -> Flaw | None:
     """None for an empty error, such as `{}` or gRPC's code 0, unless the status is a failure."""
     report = read_error(error)
-    is_empty = not (report.code or report.kind or report.status) and report.message in (None, "OK")
-    return None if is_empty and (status is None or 200 <= status < 300) else _flaw(report, status)
+    return None if (status is None or 200 <= status < 300) and _is_empty(report) else _flaw(report, status)
+
+
+def stated_failure(error: Any, status: int | None) -> Flaw | None:
+    """None for an empty error, whatever the status."""
+    return None if _is_empty(report := read_error(error)) else _flaw(report, status)
+
+
+def _is_empty(report: ErrorReport) -> bool:
+    return not (report.code or report.kind or report.status) and report.message in (None, "OK")
 
 
 def failure(code: str | None, message: str | None, status: int | None = None, kind: str | None = None) -> Flaw:

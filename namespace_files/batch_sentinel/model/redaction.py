@@ -57,6 +57,8 @@ _QUOTATION = re.compile(
 )
 _WORD = r"""(?P<word>\B(?P<mark>['"`])[\w./-]{1,32}(?P=mark)\B|\[[\w./-]{1,32}\])"""
 _QUOTATION_OF_WORDS = re.compile(f"{_WORD}|{_QUOTATION.pattern}")
+# Those two are slow. Whatever they match has one of these marks, at most so many characters after its start.
+_MARK, _LONGEST_LEAD = re.compile(r"""['"`{\u2018\u201c\u00ab[:=]"""), 16
 # Gateways wrap the real error in a printed dict.
 _INNER_MESSAGE = re.compile(r"""\{(['"])error\1: \{\1message\1: ['"]""")
 
@@ -189,5 +191,8 @@ def without_lines(message: str) -> str:
 
 def _cut(message: str, quotations: re.Pattern[str]) -> str:
     message = _INNER_MESSAGE.sub("", one_line(message), count=1)
-    quotation = next((match for match in quotations.finditer(message) if match.lastgroup is None), None)
+    if not (mark := _MARK.search(message)):
+        return message
+    found = quotations.finditer(message, max(mark.start() - _LONGEST_LEAD, 0))
+    quotation = next((match for match in found if match.lastgroup is None), None)
     return message[: quotation.start()] + "…" if quotation else message

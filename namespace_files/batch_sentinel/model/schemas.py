@@ -13,7 +13,17 @@ from msgspec.json import encode
 
 from .answer import Flaw, Judged, Outcome
 from .decoding import ANY_JSON, UNDECODABLE, normalised
-from .flaws import EMPTY, MALFORMED_CALL, NO_FINAL_ANSWER, NO_MEDIA, NOT_FINITE, WRONG_TOOL, off_schema, partly_usable
+from .flaws import (
+    EMPTY,
+    MALFORMED_CALL,
+    NO_FINAL_ANSWER,
+    NO_MEDIA,
+    NOT_FINITE,
+    WRONG_TOOL,
+    not_as_asked,
+    off_schema,
+    partly_usable,
+)
 from .request import Expectation
 
 if TYPE_CHECKING:
@@ -21,6 +31,9 @@ if TYPE_CHECKING:
 
 _NOT_JSON = off_schema("not_json", "The request asked for JSON, but the answer is not JSON.")
 _NO_CALL = off_schema("no_tool_call", "The request requires a tool call, but the answer is text.")
+_NOT_COMPILED = not_as_asked(
+    "unchecked_schema", "The answer could not be checked, because its schema does not compile."
+)
 _INVISIBLE = r"[\s\x00-\x1f\x7f\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
 _OPENING_TAG, _CLOSING_TAG = r"<(?:think|thinking|thought)>|\[THINK\]", r"</(?:think|thinking|thought)>|\[/THINK\]"
 _CLOSING_TAGS = ("</think>", "</thinking>", "</thought>", "[/THINK]")
@@ -32,9 +45,15 @@ _NO_CONTENT = re.compile(
 # Some chat templates put the opening tag in the prompt. A closing tag after a space is only being mentioned.
 _UNOPENED_REASONING = re.compile(f"(?:(?!{_OPENING_TAG}|{_CLOSING_TAG}).)*(?<! )(?:{_CLOSING_TAG})", re.DOTALL)
 _AROUND_AN_ANSWER = re.compile(f"```(?:json)?|{_CLOSING_TAG}", re.IGNORECASE)
+# A text that starts with one of these is blank only if it ends with a closing tag.
+_PLAIN_STARTS = frozenset(map(chr, range(0x21, 0x7F))) - {"<", "["}
 _MAX_TRIES = 100  # in each piece of a text, since each try can read all of it
 _decode_start = json.JSONDecoder(strict=False).raw_decode
 _CAN_REFUSE_NULL = ("type", "enum", "const", "$ref", "allOf", "anyOf", "oneOf")
+SCHEMAS_KEPT = 1024  # in each cache
+# The meta-schema cannot judge a reference, another draft, a regular expression or the depth of nesting.
+_NEEDS_COMPILING = re.compile(rb'"(?:\$|pattern|nullable")')
+_SURELY_SHALLOW = 60
 _NAMED_SCHEMAS = ("properties", "$defs", "definitions")
 
 
@@ -49,7 +68,7 @@ def expecting(
         schema=text,
         tool_schemas=tool_schemas,
         tool_names=None if allowed is None else frozenset(map(str, allowed)),
-        checkable=all(_validator(each) is not None for each in schemas),
+        checkable=all(map(_is_checkable, schemas)),
         **more,
     )
 
@@ -67,7 +86,7 @@ def judge_text(expected: Expectation, text: str, has_media: bool = False) -> Jud
     """Judges an answer that has no tool call."""
     if has_media and (expected.schema is None or is_blank(text)):
         return partly_usable(_NO_CALL) if expected.needs_call else None
-    if not (text and text[0].isalnum() and text[-1] not in ">]\n ") and is_blank(text):
+    if not (text[:1] in _PLAIN_STARTS and text.rstrip()[-1] not in ">]") and is_blank(text):
         return unless_of_value(EMPTY, expected, text)
     if expected.needs_call:
         return unless_of_value(_NO_CALL, expected, text)
@@ -155,7 +174,9 @@ def _parsed(text: str | bytes) -> Any:
 
 def _mismatch(schema: bytes, value: Any) -> Flaw | None:
     validator = _validator(schema)
-    if validator is None or validator.is_valid(value):
+    if validator is None:
+        return _NOT_COMPILED if _is_plainly_valid(schema) else None
+    if validator.is_valid(value):
         return None
     # The library's own message quotes the answer.
     path = next(validator.iter_errors(value)).schema_path
@@ -176,7 +197,23 @@ def _all_blank(value: Any) -> bool:
     return True
 
 
-@lru_cache(maxsize=256)
+def _is_checkable(schema: bytes) -> bool:
+    return _is_plainly_valid(schema) or _validator(schema) is not None
+
+
+def _is_plainly_valid(schema: bytes) -> bool:
+    """Ten times as fast as compiling it, which only a schema that an answer uses needs."""
+    import jsonschema_rs
+
+    if _NEEDS_COMPILING.search(schema) or schema.count(b"{") + schema.count(b"[") > _SURELY_SHALLOW:
+        return False
+    try:
+        return jsonschema_rs.meta.is_valid(ANY_JSON.decode(schema))
+    except ValueError:
+        return False
+
+
+@lru_cache(maxsize=SCHEMAS_KEPT)
 def _validator(schema: bytes) -> "Validator | None":
     """None for a schema that is invalid or refers to another document, which is never fetched."""
     import jsonschema_rs  # takes 20 ms, and most runs do not need it

@@ -26,7 +26,7 @@ from ..transport.downloads import Downloaded, EmptyDownload, OutageRetrier, conf
 from .folder import check_output_folder, writing_to
 from .jsonl import Progress, no_progress, read_lines, while_reconciling
 from .reconciliation import reconcile
-from .requests import Requests, digest_of, digest_on, read_requests
+from .requests import Requests, digest_on, has_digest_among, read_requests
 from .summary import Summary
 
 _UNRUN = {State.EXPIRED: Outcome.EXPIRED, State.CANCELLED: Outcome.CANCELLED}
@@ -66,7 +66,7 @@ class Collector:
     def has_other_requests(self, batch: Batch | None = None) -> bool:
         """Whether the file is known not to be the submitted one. That raises UsageError, unless there is an outline."""
         known = {*self.digests, batch and digest_on(batch)} - {None, ""}
-        differs = bool(self.requests and known and digest_of(self.requests) not in known)
+        differs = bool(self.requests and known and not has_digest_among(self.requests, known))
         if differs and not self.outline:
             raise UsageError(
                 f"{self.requests} is not the file that this batch was submitted with: its content differs. "

@@ -15,7 +15,7 @@ from typing import BinaryIO, Self
 from ..errors import BatchSentinelError, UsageError
 from ..model.lines import MAX_LINE_BYTES
 
-_BLOCK_BYTES = 2**18  # with its copies, a block stays in the processor's cache
+BLOCK_BYTES = 2**18  # with its copies, a block stays in the processor's cache
 _GZIP = b"\x1f\x8b"
 # Gzip bomb limits. Beyond the free amounts, each compressed byte may unpack to one line and 500 bytes. Real lines have
 # distinct ids, so they cannot compress further.
@@ -60,7 +60,7 @@ def _blocks(path: Path, on_read: Callable[[bytes], object] | None) -> Iterator[l
         packed = path.stat().st_size if stored.read(2) == _GZIP else 0
         stored.seek(0)
         file = gzip.GzipFile(fileobj=_Tap(stored, on_read)) if packed else stored
-        while block := file.read(_BLOCK_BYTES):
+        while block := file.read(BLOCK_BYTES):
             if not lines_before:
                 _refuse_wide_encodings(block)
             block += file.readline(MAX_LINE_BYTES + 1)

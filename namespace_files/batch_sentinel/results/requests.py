@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, compress
 from pathlib import Path
@@ -29,7 +30,7 @@ class Requests(Struct, frozen=True):
 
     @property
     def changed(self) -> bool:
-        return _stamp(self.path) != self.stamp
+        return stamp_of(self.path) != self.stamp
 
     @property
     def lacks_ids(self) -> bool:
@@ -48,7 +49,7 @@ class Requests(Struct, frozen=True):
             raise UsageError(f"{self.path} changed while it was being read.")
 
 
-def _stamp(path: Path) -> tuple[int, int, int]:
+def stamp_of(path: Path) -> tuple[int, int, int]:
     status = path.stat() if path.exists() else None
     return (status.st_ino, status.st_size, status.st_mtime_ns) if status else (0, 0, 0)
 
@@ -61,14 +62,23 @@ def digest_on(batch: Batch) -> str | None:
 
 def digest_of(path: Path) -> str:
     """As a submission takes it: of the clean lines, however the file was saved."""
-    return _digest(path.absolute(), _stamp(path))
+    return _digest(path.absolute(), stamp_of(path))
+
+
+def has_digest_among(path: Path, digests: Container[object]) -> bool:
+    """Most files are clean as they are, which is quicker to prove."""
+    if path.is_file():
+        with suppress(OSError), path.open("rb") as file:
+            if hashlib.file_digest(file, "sha256").hexdigest() in digests:
+                return True
+    return digest_of(path) in digests
 
 
 @lru_cache(maxsize=4)
 def _digest(path: Path, _version: object) -> str:
     digest = hashlib.sha256()
-    for line in filter(None, map(bytes.strip, chain.from_iterable(read_blocks(path, UsageError)))):
-        digest.update(line + b"\n")
+    for lines in read_blocks(path, UsageError):
+        digest.update(b"\n".join([*filter(None, map(bytes.strip, lines)), b""]))
     return digest.hexdigest()
 
 
@@ -76,7 +86,7 @@ def read_requests(line_format: LineFormat, path: Path, on_read: Callable[[bytes]
     line_numbers: dict[str, int] = {}
     expectations: dict[str, Expectation] = {}
     copies: Counter[str] = Counter()
-    read_request, stamp = line_format.read_request, _stamp(path)
+    read_request, stamp = line_format.read_request, stamp_of(path)
     for number, line in enumerate(chain.from_iterable(read_blocks(path, UsageError, on_read)), start=1):
         try:
             request_id, expected = read_request(line)

@@ -27,7 +27,8 @@ MAX_ERRORS = 10
 MAX_EXAMPLES = 5
 
 _MAX_KINDS = 1000
-_NUMBERED_WORD = re.compile(r"\b[^\W\d]*\d\w*")
+_NUMBERED_WORD = re.compile(r"\b[^\W\d]*+\d\w*")
+_DIGIT = re.compile(r"\d")
 
 _Kind = tuple[str, str, str, str]  # Code, parameter, advice and wording.
 
@@ -86,7 +87,7 @@ def _param(flaw: Flaw) -> str | None:
 
 @lru_cache(maxsize=256)
 def _wording(message: str) -> str:
-    return _NUMBERED_WORD.sub("0", message)
+    return _NUMBERED_WORD.sub("0", message) if _DIGIT.search(message) else message
 
 
 class Tokens(Struct, frozen=True):

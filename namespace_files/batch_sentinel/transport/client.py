@@ -146,7 +146,7 @@ class Client:
         values = [os.environ.get(name) for name in _CERTIFICATE_VARIABLES]
         # Direct plain HTTP gets a context that trusts nobody. A redirect to HTTPS is another origin, with its own.
         plain = url.scheme == "http" and not address and not any(values)
-        authorities = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if plain else _trusted_authorities(*values)
+        authorities = _no_authorities() if plain else _trusted_authorities(*values)
         try:
             proxy = _read_proxy(address, authorities) if address else None
             if proxy and proxy.raw_auth:
@@ -214,6 +214,11 @@ class _Watchdog:
                     with suppress(OSError):
                         # A TLS socket's own method would drop its state under the thread that reads.
                         socket.socket.shutdown(each, socket.SHUT_RDWR)
+
+
+@cache
+def _no_authorities() -> ssl.SSLContext:
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 @cache

@@ -25,7 +25,7 @@ from ...model.flaws import (
 )
 from ...model.lines import LineFormat
 from ...model.request import PLAIN, Expectation
-from ...model.schemas import expecting, is_blank, judge_call, judge_text, unless_of_value
+from ...model.schemas import SCHEMAS_KEPT, expecting, is_blank, judge_call, judge_text, unless_of_value
 
 CONTEXT_FULL = replace(
     TRUNCATED,
@@ -133,7 +133,7 @@ def _expected_by(params: _Parameters, line: bytes) -> Expectation:
     return expected
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=SCHEMAS_KEPT)
 def _expectation(*parameters: bytes) -> Expectation:
     output_config, output_format, tools, choice = map(parameter, parameters)
     schemas = [(member(tool, "name"), member(tool, "input_schema")) for tool in listed(tools)]

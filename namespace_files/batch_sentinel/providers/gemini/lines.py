@@ -44,7 +44,7 @@ from ...model.flaws import (
 from ...model.lines import LineFormat
 from ...model.media import judge_media
 from ...model.request import PLAIN, Expectation
-from ...model.schemas import expecting, is_blank, judge_call, judge_text, unless_of_value
+from ...model.schemas import SCHEMAS_KEPT, expecting, is_blank, judge_call, judge_text, unless_of_value
 from ...model.vectors import read_vectors
 from ..openai.lines import FORMAT as OPENAI_FORMAT
 
@@ -238,7 +238,7 @@ def _one_vector(dimension: int) -> Expectation:
     return Expectation(frozenset({_VECTOR}), count=1, dimension=dimension or None)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=SCHEMAS_KEPT)
 def _expectation(has_prompt: bool, cached: bool, *parameters: bytes) -> Expectation:
     config, tools, tool_config = map(parameter, parameters)
     config, tools = _camel(config), [_camel(tool) for tool in _as_list(tools)]

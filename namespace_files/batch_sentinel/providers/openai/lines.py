@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from ...model.answer import Answer
 from ...model.decoding import ABSENT, ANY_JSON, UNDECODABLE, as_count, decode, given, listed, member, parameter
-from ...model.failures import NO_REASON, failure_of
+from ...model.failures import NO_REASON, failure_of, stated_failure
 from ...model.flaws import UNKNOWN_SHAPE, blank_or_unknown
 from ...model.lines import LineFormat
 from ...model.request import PLAIN, Expectation
-from ...model.schemas import expecting
+from ...model.schemas import SCHEMAS_KEPT, expecting
 from .bodies import BOOKKEEPING, NOTHING_KNOWN, Body, Kind, note_error, read_body
 
 # By the end of the request's path; the first match wins.
@@ -168,7 +168,7 @@ def _count_inputs(inputs: Raw, *, objects_are_inputs: bool = False) -> int | Non
     return len(items) if first in (b'"', b"[", b"{") else 1  # a flat list of numbers is one input, in tokens
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=SCHEMAS_KEPT)
 def _expectation(base: Expectation, has_agent: bool, *parameters: bytes) -> Expectation:
     wanted, tools, choice = map(parameter, parameters)
     choice = choice or member(wanted, "tool_choice")
@@ -244,10 +244,11 @@ def _read_other(line: bytes) -> Answer:
             body = decode(ANY_JSON, body)
         except UNDECODABLE:  # a failure's body may be a proxy's page; the status still decides the retry
             body = body.strip() if succeeded else None
-    stated = next((each for each in (result.error, member(body, "error")) if each and failure_of(each)), None)
-    if stated or (status and not succeeded):
-        # Mistral's error is the body itself.
-        return Answer(result.custom_id, failure_of(stated or body, status) or NO_REASON)
+    for stated in (result.error, member(body, "error")):
+        if stated and (error := stated_failure(stated, status)):
+            return Answer(result.custom_id, error)
+    if status and not succeeded:  # Mistral's error is the body itself.
+        return Answer(result.custom_id, failure_of(body, status) or NO_REASON)
     flaw = blank_or_unknown(body, BOOKKEEPING)
     if succeeded:
         return Answer(result.custom_id, flaw, True)
@@ -260,6 +261,8 @@ def _read_other(line: bytes) -> Answer:
 
 def _status(stated: Any) -> int | None:
     """Also accepts 200.0, as pandas writes it, and strings."""
+    if type(stated) is int and 100 <= stated < 1000:
+        return stated
     found = _STATUS.match(str(stated))
     return int(found[1]) if found else None
 
