@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import asdict, replace
 
+from batch_sentinel import jq_process
 from batch_sentinel.jobs.request_file import UnreadableFileError
 from batch_sentinel.jobs.sections import Section, range_of
 from batch_sentinel.model import redaction, schemas
 from batch_sentinel.model.batch import BLANK_BATCH, State
 from batch_sentinel.model.request import PLAIN
-from batch_sentinel.rules import jq_process
 from batch_sentinel.rules.catalog import Catalog
 from batch_sentinel.rules.paths import Paths
 from batch_sentinel.sentinel.facts import Placer, batch_facts, health_rules
@@ -85,7 +85,7 @@ def test_a_rule_whose_first_check_reads_an_object_is_still_tried(tmp_path):
 def test_prepared_scopes_need_no_further_call(path, monkeypatch):
     scopes = [{"observed": {"b": {"x": number, "y": 1}}, "input": {"z": number % 2}} for number in range(1500)]
     (paths := Paths([path])).prepare(scopes)
-    monkeypatch.delattr(jq_process, "evaluate")
+    monkeypatch.delattr(jq_process, "evaluate_json")
     assert [paths.read(scope)[path] for scope in scopes] == [number - 1 + number % 2 for number in range(1500)]
 
 

@@ -228,7 +228,7 @@ def test_misnamed_health_rules_are_refused_and_a_contract_about_health_is_not(wo
 
 
 def test_the_shipped_health_rules_start_no_jq_which_would_cost_a_call_for_each_batch(world, monkeypatch):
-    monkeypatch.delattr(jq_process, "evaluate")
+    monkeypatch.delattr(jq_process, "evaluate_json")
     for script in (Script(), Script(duration=None), Script(patch={"request_counts": None})):
         world.openai.add(script)
     assert [finding.rule for finding in world.check().findings] == ["counts_missing"]
