@@ -15,6 +15,9 @@ from batch_sentinel.jobs.sections import Section, range_of
 from batch_sentinel.model import redaction, schemas
 from batch_sentinel.model.batch import BLANK_BATCH, State
 from batch_sentinel.model.request import PLAIN
+from batch_sentinel.providers.openai.lines import FORMAT
+from batch_sentinel.results import jsonl
+from batch_sentinel.results.reconciliation import reconcile
 from batch_sentinel.rules.catalog import Catalog
 from batch_sentinel.rules.paths import Paths
 from batch_sentinel.sentinel.facts import Placer, batch_facts, health_rules
@@ -105,3 +108,26 @@ def test_a_section_that_changed_is_not_sent(tmp_path):
     for start in (0, 1):
         with pytest.raises(UnreadableFileError, match="changed"):
             list(range_of(section, path, start, 3, tmp_path / "copy").blocks())
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("files", ["abcd", "abcd X", "Xbcd", "abXd", "abcX", "ab cd", "X bcd", "abca", "ab_cd"])
+def test_a_download_gives_the_files_of_a_local_copy(files, ending, tmp_path, monkeypatch):
+    """Each letter is a line: an answer, an error (X) or a blank (_). A space starts the next file."""
+    monkeypatch.setattr(jsonl, "BLOCK_BYTES", 10)
+
+    def line(name):
+        body = {"choices": [{"message": {"content": "Yes"}, "finish_reason": "stop"}]}
+        response = {"status_code": 500} if name == "X" else {"status_code": 200, "body": body}
+        return ("" if name == "_" else json.dumps({"custom_id": name, "response": response})) + ending
+
+    def written(downloaded):
+        paths = [tmp_path / f"{downloaded}-{index}" for index in range(len(files.split()))]
+        for path, names in zip(paths, files.split(), strict=True):
+            path.write_bytes("".join(map(line, names)).encode())
+        reconcile(FORMAT, paths, requests=None, out=(out := tmp_path / str(downloaded)), downloaded=downloaded)
+        return {path.name: path.read_bytes() for path in out.iterdir()}, paths[0].samefile(out / "usable.jsonl")
+
+    (linked, is_link), (copied, copy_is_link) = written(True), written(False)
+    assert linked == copied
+    assert (is_link, copy_is_link) == (files.startswith("abcd") and ending == "\n", False)

@@ -15,7 +15,6 @@ from .clock import Clock, SystemClock
 from .errors import Failure, ProviderError, UsageError
 from .inputs import checked, read_secrets, require_writable, with_tolerance
 from .jobs import local_traces, state_folder
-from .jobs.local import LocalJob
 from .jobs.order import read_answer, read_key
 from .jobs.policy import Policy
 from .jobs.progress import JobProgress
@@ -31,8 +30,6 @@ from .results.tolerance import Tolerance
 from .rules.catalog import Catalog
 from .sentinel.acknowledgements import Acknowledgement
 from .sentinel.report import Report
-from .sentinel.run import Sentinel
-from .sentinel.state_file import check_locally
 from .settings.pipelines import Thresholds
 from .times import MINUTE, parse_duration
 from .verification.candidates import Candidate, candidates, possible_owners, where_events_arrive, with_checks
@@ -62,6 +59,10 @@ def check(
     clock: Clock | None = None,
 ) -> Report:
     """One sentinel run. An account that cannot be read is a status; a wrong call raises UsageError."""
+    # Only the functions that use them wait for the sentinel and for jobs to load.
+    from .sentinel.run import Sentinel
+    from .sentinel.state_file import check_locally
+
     secrets, clock = read_secrets(secrets), clock or SystemClock()
     thresholds = Thresholds(
         lookback_hours=lookback_hours,
@@ -241,6 +242,8 @@ def run(
     on_progress: Callable[[JobProgress], None] | None = None,
 ) -> JobVerdict:
     """Takes a request file of any size to one verdict, which is true only if it is VERIFIED. The same call resumes."""
+    from .jobs.local import LocalJob
+
     secrets, clock = read_secrets(secrets), clock or SystemClock()
     settings, seconds = settings_file.load(_path(config), secrets), _seconds(timeout)
     policy = Policy.read(

@@ -109,6 +109,7 @@ class Collector:
                 rejected_inputs=_rejected_inputs(batch),
                 progress=while_reconciling(self.progress, results),
                 masked=connection.masked,
+                downloaded=True,
                 counts_expected=not provider.may_omit_counts,
                 pricing=Pricing([provider.billing], batch.created_at, batch.model, self.prices),
                 checks=self.checks,

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +14,7 @@ from ..errors import UsageError, write_error
 from ..files import locked, signals_deferred
 from ..model.answer import Outcome
 from ..text import one_line
-from .jsonl import read_lines
+from .jsonl import BLOCK_BYTES, read_lines
 from .summary import (
     INCOMPLETE_FILE,
     REJECTED_FILE,
@@ -36,23 +36,56 @@ _FOLDER_FIX = "Use a separate folder for each batch and each retry round."
 
 
 class Output:
-    """One JSONL file being written. Without a folder it writes nothing."""
+    """One JSONL file being written. Without a folder it writes nothing.
+
+    While it only repeats a download, nothing is written. If that lasts to the end, it is a hard link to that file.
+    """
 
     def __init__(self, folder: Path | None, name: str) -> None:
-        self._file = (folder / name).open("wb") if folder else None
+        self._path = folder / name if folder else None
+        if self._path:
+            self._path.unlink(missing_ok=True)  # An earlier pass may have left a link.
+        self._file = self._path.open("wb") if self._path else None
         self._lines = self._bytes = 0
+        self._repeated: Path | None = None
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        if self._file:
-            self._file.close()
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        with self._file or nullcontext():
+            link = None if error else self._link()
+            if not (error or link):
+                self._catch_up()
+        if link and self._path:
+            link.replace(self._path)
 
     def write(self, lines: list[bytes]) -> None:
-        if self._file:
+        if self._file and lines:
+            self._catch_up()
             self._lines += len(lines)
             self._bytes += self._file.write(b"".join(lines))
+
+    def repeat(self, lines: list[bytes], download: Path, offset: int) -> None:
+        """Writes lines that the download has at this offset, byte for byte."""
+        if not self._file or offset != self._bytes or (offset and download != self._repeated):
+            return self.write(lines)
+        self._repeated, self._lines, self._bytes = download, self._lines + len(lines), offset + sum(map(len, lines))
+        return None
+
+    def _link(self) -> Path | None:
+        if self._path and self._repeated and self._repeated.stat().st_size == self._bytes:
+            with suppress(OSError):  # Some file systems have no links.
+                (link := self._path.with_suffix(".link")).hardlink_to(self._repeated)
+                return link
+        return None
+
+    def _catch_up(self) -> None:
+        if self._file and self._repeated:
+            with self._repeated.open("rb") as download:
+                for offset in range(0, self._bytes, BLOCK_BYTES):
+                    self._file.write(download.read(min(BLOCK_BYTES, self._bytes - offset)))
+            self._repeated = None
 
     @property
     def size(self) -> FileSize:

@@ -113,6 +113,7 @@ class _Job(msgspec.Struct, frozen=True):
     rejected_inputs: Mapping[int | None, Flaw] = {}  # By the provider. The key is the line number, if that is known.
     masked: Callable[[bytes], bytes] = bytes  # Removes the account's key from the summary.
     counts_expected: bool = False
+    downloaded: bool = False  # The result files are ours, and are about to be removed.
     pricing: Pricing = Pricing()
     checks: Checks = Checks()
 
@@ -151,7 +152,7 @@ class _Job(msgspec.Struct, frozen=True):
     ) -> _Pass:
         ledger = Ledger(self.line_format, self.requests, self.accept, facts, self.pricing, check)
         with Output(folder, USABLE_FILE) as usable, Output(folder, REJECTED_FILE) as rejected:
-            read = [_sort_file(path, ledger, usable, rejected, progress) for path in self.results]
+            read = [_sort_file(path, ledger, usable, rejected, progress, self.downloaded) for path in self.results]
             damage = next((sentence for _, sentence in read if sentence), None)
             doubt = damage or self._doubt_from_counts(ledger)
             for line in ledger.close(self.unrun, self.rejected_inputs, hold_back=doubt is not None):
@@ -236,21 +237,28 @@ class _Job(msgspec.Struct, frozen=True):
 
 
 def _sort_file(
-    path: Path, ledger: Ledger, usable: Output, rejected: Output, progress: Callable[[int], None]
+    path: Path, ledger: Ledger, usable: Output, rejected: Output, progress: Callable[[int], None], downloaded: bool
 ) -> tuple[str, str | None]:
     """Send the file's lines to the two outputs. Returns its digest, and a sentence on any damage."""
     unreadable, read, number = ledger.counts[UNREADABLE], 0, 0
     broken_at, last = 0, b""
+    stored, end = b"", 0
     with BackgroundDigest() as digest:
 
         def on_read(block: bytes) -> None:
+            nonlocal stored, end
+            stored, end = block, end + len(block)
             digest.update(block)
             progress(len(block))
 
         for lines in read_blocks(path, UnreadableResults, on_read):
             ledger.broken = None
             good, bad = ledger.sort(lines)
-            usable.write(good)
+            # Reading only takes bytes away, unless it unpacks them or ends the last line.
+            if downloaded and good == lines and sum(map(len, lines)) == len(stored) and stored.endswith(lines[-1]):
+                usable.repeat(good, path, end - len(stored))
+            else:
+                usable.write(good)
             rejected.write(bad)
             if ledger.broken is not None:
                 broken_at, last = number + lines.index(ledger.broken) + 1, ledger.broken
