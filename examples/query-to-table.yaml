@@ -20,14 +20,14 @@ tasks:
     flowId: batch-run
     inputs:
       rows: "{{ outputs.query.uri }}"
-      # Without raw, Kestra would try to fill in the column itself.
+      # Without verbatim, Kestra would try to fill in the column itself. Its tag raw cannot span lines.
       template: |
-        {% raw %}
+        {% verbatim %}
         model: gpt-5-mini
         messages:
           - role: user
             content: "Is this review positive? {{ review }}"
-        {% endraw %}
+        {% endverbatim %}
       key: "reviews-{{ execution.startDate | date('yyyy-MM-dd') }}"
       retries: 1
 
