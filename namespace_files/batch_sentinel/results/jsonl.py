@@ -8,6 +8,7 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from itertools import chain, filterfalse
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -40,8 +41,7 @@ def read_blocks(
     """
     if not path.is_file():  # a pipe could not be read a second time
         raise UsageError(f"{path} is not a file.")
-    # Freeing one large buffer makes glibc keep the blocks' memory for reuse. Without it, each block faults in anew.
-    bytes(2**22)
+    _keep_memory()
     try:
         yield from _blocks(path, on_read)
     except _NotLinesError as error:
@@ -52,6 +52,12 @@ def read_blocks(
         raise error_type(f"{path} is a damaged gzip file. Get a complete copy.") from None
     except OSError as error:
         raise error_type(f"Cannot read {path}: {error.strerror}.") from error
+
+
+@cache
+def _keep_memory() -> None:
+    """Freeing one large buffer makes glibc keep the blocks' memory for reuse. Without it, each block faults in anew."""
+    bytes(2**22)
 
 
 def _blocks(path: Path, on_read: Callable[[bytes], object] | None) -> Iterator[list[bytes]]:
@@ -139,6 +145,9 @@ class BackgroundDigest:
         self._worker.shutdown()
 
     def update(self, block: bytes) -> None:
+        if len(block) < BLOCK_BYTES and not self._waiting:  # A small file is not worth a thread.
+            self._hash.update(block)
+            return
         self._waiting.append(self._worker.submit(self._hash.update, block))
         if len(self._waiting) > _MAX_PENDING_BLOCKS:
             self._waiting.popleft().result()

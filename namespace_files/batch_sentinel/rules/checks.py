@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -28,7 +29,7 @@ class Check(Member, frozen=True, kw_only=True):
 
     def reads(self, variable: str) -> set[str]:
         """The members of `$variable` that this check depends on."""
-        return {member for path in self.paths.values() for name, member in references(path) if name == variable}
+        return set(_members_read(variable, *self.paths.values()))
 
     def facts_read(self, channel: str) -> set[str]:
         pattern = rf"\$observed\.{channel}\.([A-Za-z_]\w*)"
@@ -40,6 +41,12 @@ class Check(Member, frozen=True, kw_only=True):
     def holds(self, values: Mapping[str, Any], skew: float = 0) -> bool | None:
         observed, expected = self.operands(values)
         return operators.apply(self.operator, observed, expected, skew)
+
+
+@lru_cache(maxsize=4096)
+def _members_read(variable: str, *paths: str) -> frozenset[str]:
+    """Each poll asks this of every check."""
+    return frozenset(member for path in paths for name, member in references(path) if name == variable)
 
 
 Placed = tuple[KeyPath, Check]
