@@ -11,6 +11,7 @@ from batch_sentinel.errors import UsageError
 from batch_sentinel.sandbox import Fault, Script
 from batch_sentinel.sandbox.pagerduty import PagerDuty
 from batch_sentinel.sandbox.teams import Teams
+from batch_sentinel.sentinel.delivery import Courier
 from tests.sentinel.test_memory import acknowledge
 
 HOUR = 3600
@@ -262,3 +263,20 @@ def test_a_wrong_destination_is_refused(text, complaint):
     with pytest.raises(UsageError, match=complaint) as refusal:
         settings.parse(f"version: 1\naccounts: {{a: {{provider: openai, secret: A}}}}\n{text}")
     assert not any(value in str(refusal.value) for value in ("0123456789abcdef", "sig="))
+
+
+def test_an_incident_is_resolved_although_the_run_that_opened_it_was_killed(world, monkeypatch):
+    account, pager, post = world.openai, world.pagerduty(), Courier.post
+
+    def post_and_die(*arguments, **options):
+        post(*arguments, **options)
+        raise KeyboardInterrupt
+
+    account.fail(Fault(status=401), times=None)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(Courier, "post", post_and_die)
+        check(world)
+    assert pager.open == {key("key_rejected")}
+    account.faults.clear()
+    check(world)
+    assert pager.open == set()

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Literal
@@ -133,7 +133,11 @@ def opened(path: Path, *, optional: bool = False) -> Iterator[tuple[State, list[
             if damage:
                 path.replace(_aside(path))
             if locked:
-                write_atomically(path, msgspec.json.format(msgspec.json.encode(state)) + b"\n")
+                _write(path, state)
+
+
+def _write(path: Path, state: State) -> None:
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(state)) + b"\n")
 
 
 def _read(path: Path) -> tuple[State, str | None]:
@@ -194,6 +198,10 @@ def check_locally(
             run, delivered = _notify(sentinel, run)
             stored.keep(names, run.memory(delivered=delivered))
             outbox = updated(stored.outbox, run.update(settings), run.acknowledged_at, settings, sentinel.clock.now())
+            if outbox != stored.outbox and not notes:  # If this run is killed, the next can resolve what it opened.
+                stored.outbox = outbox
+                with suppress(OSError):  # The write at the end reports it.
+                    _write(path, stored)
             stored.outbox, owed = Courier(sentinel.secrets, sentinel.clock).deliver(outbox, settings.destinations())
             run = run.noting(*owed)
         else:  # Where there is no destination, the caller's own output is the delivery.
