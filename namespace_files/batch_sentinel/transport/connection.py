@@ -211,6 +211,8 @@ class Connection:
         self._overtime.note_progress()
         if len(body) > MAX_REPLY_BYTES:
             raise ProviderError(Failure.UNREADABLE, f"The reply is larger than the limit of {MAX_REPLY_BYTES:,} bytes")
+        if method == "PUT" and body.strip() and "html" in response.headers.get("content-type", ""):
+            raise TransientError(Failure.UNREADABLE, "The reply is a web page, so the upload may not have arrived")
         return response.headers, self.masked(body)
 
     def stream(self, path: str, bookmark: Bookmark | None = None) -> Generator[bytes, None, None]:
