@@ -10,13 +10,14 @@ from ..files import scratch_folder
 from ..model.answer import Outcome
 from ..model.batch import Batch, State
 from ..providers.account import Account
+from ..providers.base import Source
 from ..results.collector import Collector, can_collect
 from ..results.summary import REJECTED_FILE, RETRY_FILE
 from ..results.tolerance import describe
 from ..rules.catalog import Catalog
 from ..rules.judge import Judge
 from ..text import counted
-from ..times import MINUTE
+from ..times import MINUTE, epoch_seconds, iso
 from ..verification import receipt as receipts
 from ..verification.candidates import DEFAULT_LEVEL, REQUESTS_IN_FILE, Candidate, read_intent
 from ..verification.decision import VerdictName
@@ -34,6 +35,7 @@ from .workspace import READ_FILES, RECEIPT_FILE, RESULT_FILES, TRUNCATED_FILE, W
 # Polls slow down to the usual pause, and then to a share of the batch's age, so noticing its end costs little time.
 _USUAL_PAUSE, _SHARE_OF_AGE, _LONGEST_PAUSE, _POLLS_PER_SECOND = 30, 1 / 20, 5 * MINUTE, 4
 _DOWNLOAD_RETRY_SECONDS = MINUTE
+_CLOCK_NOISE = 2  # A reply's `Date` is in whole seconds.
 
 
 @dataclass
@@ -70,10 +72,9 @@ class Batches:
         now = self.clock.now()
         for part in self.manifest.at_stage(Stage.SENT):
             if not ((sight := self._sight(part)).stop or sight.ready) and sight.due <= now:
-                self._take(part, next_poll([self._candidate(part)], sight.watch, self.clock))
+                self._take(part, self._poll(part))
 
     def collect(self, part: Part) -> None:
-        sight = self._sight(part)
         try:
             requests = self.rounds.file_of(part)
         except LostRequestsError as error:
@@ -86,7 +87,7 @@ class Batches:
                 prices=self.policy.prices,
                 checks=self.policy.checks,
             )
-            poll = next_poll([self._candidate(part)], sight.watch, self.clock)
+            poll = self._poll(part)
             try:
                 poll = self._with_results(poll, collector)
             except UsageError as error:  # Its metadata names other requests.
@@ -115,6 +116,17 @@ class Batches:
 
     def _sight(self, part: Part) -> Sight:
         return self.view.sights.setdefault(str(part.batch_id), Sight())
+
+    def _poll(self, part: Part) -> JudgedPoll:
+        """The part's times are on our clock, which may have been set since, or be another worker's."""
+        poll = next_poll([self._candidate(part)], self._sight(part).watch, self.clock)
+        started_at, answered = epoch_seconds(part.started_at), poll.poll.observations[Source.READBACK].problem is None
+        if not (answered and started_at and part.created_at):
+            return poll
+        if abs(shift := part.created_at - poll.poll.skew - started_at) < _CLOCK_NOISE:
+            return poll
+        part.started_at, part.at = iso(started_at + shift, "milliseconds"), part.at + shift
+        return JudgedPoll(self._candidate(part), poll.before, poll.poll)
 
     def _candidate(self, part: Part) -> Candidate:
         judge, timeout, batch_id = self._judge, self.policy.batch_timeout, str(part.batch_id)
@@ -148,6 +160,9 @@ class Batches:
             return self._never_ran(part, poll, batch)
         if batch:
             self._note_state(part, sight, batch)
+        if batch and _cancelled_unread(batch) and not part.tally:
+            part.stage = Stage.DROPPED
+            return self.note(f"{part.batch_id} was cancelled before it took any request.")
         sight.ready = _is_readable(poll) and not read
         if (
             sight.ready or poll.poll.summary
@@ -172,7 +187,7 @@ class Batches:
         moments = [
             each - now for each in (poll.decision.deadline, poll.decision.ruling.changes_at) if each and each > now
         ]
-        usual = min(max((age := now - part.at) * _SHARE_OF_AGE, min(age / 2, _USUAL_PAUSE)), _LONGEST_PAUSE)
+        usual = min(max((age := abs(now - part.at)) * _SHARE_OF_AGE, min(age / 2, _USUAL_PAUSE)), _LONGEST_PAUSE)
         return min([max(usual, shortest), *moments])
 
     def _note_state(self, part: Part, sight: Sight, batch: Batch) -> None:
@@ -241,6 +256,11 @@ class Batches:
         part.stage = Stage.COLLECTED
         self.view.sights[str(part.batch_id)] = Sight(status=self._sight(part).status, ended=True)
         self.note(f"Collected {part.batch_id}: {describe(summary)}")
+
+
+def _cancelled_unread(batch: Batch) -> bool:
+    """During validation, before the provider had counted its requests."""
+    return batch.state is State.CANCELLED and batch.total == 0 and not (batch.succeeded or batch.result_files)
 
 
 def _is_readable(poll: JudgedPoll) -> bool:

@@ -15,7 +15,7 @@ from ..errors import UsageError, write_error
 from ..files import scratch_folder, state_folder, write_atomically
 from ..providers.account import Account, require_a_key
 from ..results.folder import check_output_folder, writing_to
-from ..results.summary import SUMMARY_FILE, Summary
+from ..results.summary import RETRY_FILE, SUMMARY_FILE, Summary
 from ..rules.catalog import Catalog
 from ..settings import Settings
 from ..text import one_line
@@ -290,6 +290,8 @@ class _Run:
             except LostRequestsError as error:
                 self._view.stop = Stop("requests_lost", str(error), interrupted=True)
                 return
+            if errand.create:  # An earlier run may have offered these requests, and this one may not reach its end.
+                (self._job.out / RETRY_FILE).unlink(missing_ok=True)
             order = Order(self._account, file, errand.key, errand.named, None, errand.labels, errand.mark, errand.since)
             again = errand.again_for or False
             outcome = records.submit(

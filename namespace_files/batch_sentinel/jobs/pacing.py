@@ -30,6 +30,10 @@ class Queue(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     full_since: float | None = None
     backoff_until: float = 0
 
+    def backs_off(self, now: float) -> bool:
+        """An end that is further off than any backoff was set by a clock that has been corrected since."""
+        return 0 < self.backoff_until - now <= _LONGEST_BACKOFF + 1
+
 
 class Traffic(NamedTuple):
     """The job's own use of one queue."""

@@ -108,6 +108,8 @@ class Parts:
             return self._stop_exploring(part, f"An earlier run's batch could not be checked for. {outcome.message}")
         if outcome.status is Status.REFUSED or (view.fresh and outcome.detail.untried):
             self.manifest.parts.pop()
+            if not view.fresh:  # The wait to learn what an earlier call did is over, and was no part of this failure.
+                view.failing_since = None
             self.manifest.unexplored &= outcome.status is not Status.REFUSED or outcome.reason == "not_adoptable"
         view.fresh = False
         return self._hindered(part, outcome)

@@ -94,7 +94,7 @@ def _paced(manifest: Manifest, view: View, policy: Policy, gaps: list[Gap], now:
             traffic_in(manifest, view, policy, model),
             manifest.section(gap),
         )
-        if now < queue.backoff_until and not traffic.load:
+        if queue.backs_off(now) and not traffic.load:
             until = min(until, queue.backoff_until)
             continue
         requests, each = int(min(most, gap.stop - gap.start)), section.tokens / section.requests

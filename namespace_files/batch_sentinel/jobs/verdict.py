@@ -267,6 +267,9 @@ def _steps(receipt: JobReceipt, runner: Runner, terms: Terms) -> Iterator[str | 
         yield f"Do not use these results. The conditions that the batch fails are in {RECEIPT_FILE}."
     elif stop and stop.reason == "queue_full":
         yield f"Check what else uses the account's queue, then {terms.rerun}."
+    elif stop and stop.reason == "trial_failed" and summary:
+        yield next((error.advice for error in summary.errors if not error.retryable), None)
+        yield f"To send the rest all the same, {terms.rerun} without a trial."
     elif summary:
         yield from _about_answers(runner, summary, terms, more_rounds)
 
