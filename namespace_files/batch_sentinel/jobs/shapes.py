@@ -50,7 +50,8 @@ class Shapes:
             return
         self._learned += 1
         id_text = msgspec.Meta(pattern=rf"\A(?:{submission.id_rule[0]})\Z") if submission.id_rule else _text(None)
-        with suppress(ValueError, TypeError, RecursionError):  # msgspec has no type for some names and numbers.
+        # msgspec has no type for some names and numbers.
+        with suppress(ValueError, TypeError, RecursionError, NotImplementedError):
             types = _Types(Annotated[str, _text(traits.longest_text)])
             fields = {
                 name: types.of(value, name if name == submission.parameters_member else "")
