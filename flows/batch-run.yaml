@@ -80,6 +80,12 @@ inputs:
     min: 1
     displayName: Most requests in a batch
     description: Left empty, it is the provider's limit.
+  - id: budget
+    type: FLOAT
+    required: false
+    min: 0
+    displayName: Budget (USD)
+    description: Send no batch whose highest cost would take the job past this. Left empty, it is the pipeline's, or none.
   - id: max_unusable_pct
     type: FLOAT
     required: false
@@ -264,6 +270,16 @@ tasks:
         kvType: JSON
         ttl: P30D
         value: "{{ read(outputs.step.outputFiles['manifest.json']) }}"
+      - id: record_cost
+        type: io.kestra.plugin.core.kv.Set
+        description: Keep what this turn's batches showed for batch-report. A failure changes no verdict.
+        runIf: "{{ outputs.step.vars.history is defined }}"
+        key: "{{ outputs.step.vars.history['key'] }}"
+        kvType: JSON
+        ttl: P62D
+        value: "{{ outputs.step.vars.history['value'] }}"
+        allowFailure: true
+        allowWarning: true
       - id: label_progress
         type: io.kestra.plugin.core.execution.Labels
         description: Label the execution with its first batch and its progress.

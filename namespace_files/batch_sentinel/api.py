@@ -149,7 +149,8 @@ def verify(
         last.receipt.write(Path(receipt))
     verdict = last.verdict
     if verdict.batch and verdict.results:
-        remember(Entry.of(last.candidate.account, verdict.batch, verdict.results, settings.pipelines, clock.now()))
+        owner = last.candidate.account
+        remember(Entry.of(owner, verdict.batch, verdict.results, settings.pipelines, clock.now(), pipeline))
     if verdict.batch and (verdict or verdict.results):
         local_traces.note_collected(last.candidate.account, verdict.batch.id)
     if verdict and (not verdict.results.retry if verdict.results else verdict.contract.level == "succeeded"):
@@ -204,7 +205,7 @@ def collect(
     collector.require_requests_for_checks([owner.provider])
     with owner.connect(clock) as connection:
         summary = collector.collect(owner.provider, connection, batch, tolerance.accept)
-    remember(Entry.of(owner, batch, summary, settings.pipelines, clock.now()))
+    remember(Entry.of(owner, batch, summary, settings.pipelines, clock.now(), pipeline))
     local_traces.note_collected(owner, batch.id)
     collection = tolerance.applied_to(summary, owner.name)
     if collection and not collection.retry:
@@ -231,6 +232,7 @@ def run(
     trial: int | None = None,
     max_batch_requests: int | None = None,
     max_enqueued_tokens: int | None = None,
+    budget: float | str | None = None,
     timeout: timedelta | str | float | None = None,
     again: bool = False,
     adopt: str | None = None,
@@ -259,6 +261,7 @@ def run(
         trial=trial,
         max_batch_requests=max_batch_requests,
         max_enqueued_tokens=max_enqueued_tokens,
+        budget=budget,
     )
     job = LocalJob(
         file=Path(file),

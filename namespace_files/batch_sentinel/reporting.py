@@ -11,6 +11,7 @@ from .clock import Clock, SystemClock
 from .errors import UsageError, write_error
 from .files import write_atomically
 from .inputs import checked, read_secrets, require_writable
+from .jobs import state_folder
 from .providers.account import require_a_key
 from .reports import page, spreadsheet
 from .reports.accounts import read_period
@@ -42,7 +43,7 @@ def list_batches(
     seconds = None if running and since is None else _seconds("7d" if since is None else since)
     settings = settings_file.load(Path(config) if config else None, secrets)
     require_a_key(accounts := settings.open_accounts(secrets, account))
-    history = _history(clock.now() - seconds) if seconds and not running else History()
+    history = _history(clock.now() - seconds if seconds and not running else None)
     return list_accounts(accounts, settings, history, clock, seconds, running=running)
 
 
@@ -76,9 +77,10 @@ def _seconds(since: timedelta | str) -> float:
     return read_period(f"{since.total_seconds():f}s" if isinstance(since, timedelta) else since, "since")
 
 
-def _history(since: float) -> History:
+def _history(since: float | None) -> History:
     try:
-        return History(recall(since - DAY))  # The provider's clock may be behind ours.
+        # The provider's clock may be behind ours.
+        return History(() if since is None else recall(since - DAY), state_folder.pipelines())
     except OSError as error:
         raise write_error(f"Cannot read the recorded costs in {error.filename}", error) from error
 

@@ -12,7 +12,7 @@ from batch_sentinel.model.batch import State
 from batch_sentinel.reports.history import Entry
 from batch_sentinel.sandbox import Account, Sandbox, Script
 from batch_sentinel.times import DAY, iso
-from benchmarks.measuring import Bench, Run, duration, heading, measure, megabytes, require, row
+from benchmarks.measuring import Bench, Run, duration, heading, measure, require, row
 from benchmarks.reading import PAGER
 
 SIZE, MAX_RATIO, MAX_PEAK_MB = 100_000, 2, 300
@@ -20,7 +20,14 @@ _USD = 0.25
 
 
 def against_paging(bench: Bench) -> None:
-    heading("Batches, each with a recorded cost", "Paging with httpx", "`report --out`", "Ratio", "Peak memory")
+    heading(
+        "Batches, each with a recorded cost",
+        "Paging with httpx",
+        "`report --out`",
+        "Ratio of wall time",
+        "Of CPU",
+        "Peak memory",
+    )
     size = bench.scaled(SIZE)
     with Sandbox() as sandbox, TemporaryDirectory() as name:
         account, folder = sandbox.account("openai"), Path(name)
@@ -39,13 +46,12 @@ def against_paging(bench: Bench) -> None:
             return run
 
         paging, ours = bench.medians(page, partial(report, "report.html"))
-    ratio = ours.seconds / paging.seconds
     row(
         f"{size:,}",
-        duration(paging),
-        duration(ours),
-        bench.judged(f"{ratio:.1f}", f"≤ {MAX_RATIO}", ratio <= MAX_RATIO),
-        bench.judged(megabytes(ours.peak_bytes), f"≤ {MAX_PEAK_MB}", ours.peak_bytes <= MAX_PEAK_MB * 1e6),
+        *(f"{run.wall:.2f} s, CPU {duration(run)}" for run in (paging, ours)),
+        bench.at_most(ours.wall / paging.wall, MAX_RATIO),  # Paging is mostly waiting for the server.
+        f"{ours.seconds / paging.seconds:.2f}",
+        bench.peak(ours, MAX_PEAK_MB),
     )
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from batch_sentinel.sandbox import Script
+from tests.jobs.request_files import request_file
 
 PIPELINE = "{{ secret('OPENAI_API_KEY') }} <b>"
 
@@ -31,3 +32,12 @@ def test_a_partial_report_warns_and_a_wrong_period_fails_with_its_cause(kestra):
     assert (wrong.state, kestra.last_line(wrong)) == ("FAILED", "ERROR")
     assert "Write it as 12h, 7d or 30d" in wrong.outputs["brief"]
     assert [text.split("\n")[0] for text in kestra.texts] == ["Batch report (partial)"]
+
+
+def test_a_job_stops_at_its_budget_and_what_it_spent_is_reported(kestra):
+    account = kestra.world.openai
+    kestra.world.configure(prices={"gpt-5-mini": {"input": 0, "output": 10_000}})
+    job = kestra.run("batch-run", requests=request_file("openai", 10), max_batch_requests=5, budget=2.9)
+    assert (job.state, job.outputs["reason"], len(account.created)) == ("FAILED", "over_budget", 1)
+    assert job.outputs["estimated_cost"]["usd"] == kestra.metric(job, "cost.usd") == 0.5
+    assert kestra.run("batch-report", notify="false").outputs["totals"]["usd"] == 0.5

@@ -45,9 +45,10 @@ def _count(name: str, meaning: str, least: int = 1) -> Callable[..., Any]:
 @_count("--trial", "Send this many requests first, and the rest only if they pass.")
 @_count("--max-batch-requests", "The most requests in one batch.  [default: the provider's limit]")
 @_count("--max-enqueued-tokens", "The most input tokens to keep in the queue.  [default: as many as it takes]")
+@click.option("--budget", metavar="USD", help="Send no batch whose highest cost would take the job past this.")
 @click.option("--timeout", metavar="DURATION", help="Stop waiting after this long, such as 2h. The batches go on.")
 @click.option("--once", is_flag=True, help="Do all that can be done without waiting.")
-@click.option("--dry-run", is_flag=True, help="Show the batches, and send nothing.")
+@click.option("--dry-run", is_flag=True, help="Show the batches and their highest cost, and send nothing.")
 @click.option("--again", is_flag=True, help="Send a batch that is stuck, or pay for a finished job once more.")
 @click.option("--adopt", metavar="BATCH_ID", help="Take this batch for the submission whose outcome is unknown.")
 @options.model

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from ..advice import whose
 from ..jobs.verdict import DRY_RUN, JobVerdict
+from ..prices.cost import dollars
 from ..results.tolerance import way_to_retry
 from ..rules.judge import Result, Truth
 from ..sentinel.news import finding_item
@@ -76,6 +77,7 @@ def show_job(verdict: JobVerdict, out: Path, *, explain: bool) -> None:
     rows = [
         f"Round {each.round}, {each.batch_id or 'planned'}: "
         f"{counted(each.requests, 'request')}, about {each.estimated_tokens:,} input tokens"
+        f"{'' if each.highest_usd is None else f', at most {dollars(each.highest_usd)}'}"
         for each in shown
     ]
     rows += [f"And {len(verdict.batches) - len(shown):,} more."] if shown and shown != verdict.batches else []

@@ -9,8 +9,10 @@ from ..errors import UsageError
 from ..files import scratch_folder
 from ..model.answer import Outcome
 from ..model.batch import Batch, State
+from ..model.marks import PIPELINE_METADATA
 from ..providers.account import Account
 from ..providers.base import Source
+from ..reports.history import Entry
 from ..results.collector import Collector, can_collect
 from ..results.summary import REJECTED_FILE, RETRY_FILE
 from ..results.tolerance import describe
@@ -48,6 +50,7 @@ class Batches:
     catalog: Catalog
     clock: Clock
     note: Callable[[str], None]
+    record: Callable[[Entry], None]  # For reports.
 
     @property
     def files(self) -> Workspace:
@@ -249,10 +252,15 @@ class Batches:
             losses=list(outcomes.losses(part).items()),
             answers=summary.succeeded_lines,
             input_tokens=summary.tokens.input,
+            usd=summary.cost.usd if summary.cost else None,
+            unmetered=summary.cost.unmetered if summary.cost else 0,
             sound=is_sound(receipt),
             checks=self.policy.checks.fingerprint,
             tolerance=self.policy.tolerance.max_unusable_pct,
         )
+        batch = self.account.provider.describe(receipt.poll.value(Source.READBACK))
+        pipeline, accept = self.policy.labels.get(PIPELINE_METADATA), self.policy.tolerance.accept
+        self.record(Entry.of(self.account, batch, summary, {}, self.clock.now(), pipeline, accept))
         part.stage = Stage.COLLECTED
         self.view.sights[str(part.batch_id)] = Sight(status=self._sight(part).status, ended=True)
         self.note(f"Collected {part.batch_id}: {describe(summary)}")

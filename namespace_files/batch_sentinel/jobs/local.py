@@ -14,6 +14,7 @@ from ..clock import Clock
 from ..errors import UsageError, write_error
 from ..files import scratch_folder, state_folder, write_atomically
 from ..providers.account import Account, require_a_key
+from ..reports.history import remember
 from ..results.folder import check_output_folder, writing_to
 from ..results.summary import RETRY_FILE, SUMMARY_FILE, Summary
 from ..rules.catalog import Catalog
@@ -31,7 +32,7 @@ from .planner import Finish, Wait
 from .policy import Policy
 from .progress import JobProgress, progress_of
 from .record import REMEMBERED_FOR
-from .rounds import LostRequestsError
+from .rounds import LostRequestsError, Rounds
 from .runner import Runner
 from .verdict import JobVerdict, conclude, explain, pending, preview, refusal
 from .view import View
@@ -43,6 +44,8 @@ TERMS = Terms(
     retries="--retries {}",
     raise_limit="--raise-max-tokens N",
     tolerance="--max-unusable-pct",
+    budget="--budget",
+    batch_size="--max-batch-requests",
     rerun="run the same command",
 )
 WORK_FOLDER, _OWNER_FILE = ".job", "job.json"
@@ -107,12 +110,14 @@ class LocalJob:
     def preview(self) -> JobVerdict:
         with writing_to(None), scratch_folder(None) as scratch:
             found = survey(self.file, self.accounts, self.model, scratch)
-        if isinstance(found, Submission):
-            return self._refused(found)
-        account, place = self._account(found), ManifestFile.of(self._account(found), self.key or found.digest)
-        if isinstance(begun := self._begin(found, place), Stop):
-            return refusal(begun, self.key or found.digest, account.name)
-        return preview(begun[0], self.policy_in(account), account.name)
+            if isinstance(found, Submission):
+                return self._refused(found)
+            account, place = self._account(found), ManifestFile.of(self._account(found), self.key or found.digest)
+            if isinstance(begun := self._begin(found, place), Stop):
+                return refusal(begun, self.key or found.digest, account.name)
+            retries = {path.name: path for path in (self.out / WORK_FOLDER).glob("requests-*.jsonl")}
+            rounds = Rounds(begun[0], account.provider, Workspace(scratch, given=retries))
+            return preview(rounds, self.policy_in(account), account.name, self.clock.now())
 
     def run(self, *, once: bool) -> JobVerdict:
         with writing_to(self.out), ExitStack() as stack:
@@ -232,7 +237,9 @@ class _Run:
     def to_its_end(self, *, once: bool) -> JobVerdict:
         job, manifest = self._job, self._manifest
         files, policy = Workspace(self._work, given={SOURCE_FILE: job.file}), job.policy_in(self._account)
-        runner = Runner(self._account, manifest, self._view, policy, files, job.catalog, self._clock, self._note)
+        runner = Runner(
+            self._account, manifest, self._view, policy, files, job.catalog, self._clock, self._note, remember
+        )
         if receipt := self._finished_receipt():
             shutil.rmtree(self._work)
             return explain(receipt, runner, TERMS)

@@ -36,6 +36,8 @@ class Tally(msgspec.Struct, frozen=True, kw_only=True):
     losses: Losses = []
     answers: Count
     input_tokens: Count
+    usd: float | None = None
+    unmetered: Count = 0  # The answers that `usd` leaves out.
     sound: bool  # Nothing is wrong with the batch but that it may lack answers.
     checks: str = ""  # The fingerprint of the user's checks.
     tolerance: float  # Of the run that collected it.
@@ -64,6 +66,7 @@ class Part(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fiel
     bounced: bool = False  # It had none.
     cancelled: bool = False
     failure: str | None = None  # Why it failed as a whole.
+    highest_usd: float | None = None  # Worked out only where a budget needs it.
     tally: Tally | None = None
 
     @property

@@ -47,6 +47,8 @@ class Terms(NamedTuple):
     retries: str  # With a place for the number.
     raise_limit: str
     tolerance: str
+    budget: str
+    batch_size: str
     rerun: str
 
 

@@ -10,10 +10,12 @@ import msgspec
 from ..clock import Clock
 from ..model.answer import Outcome
 from ..model.marks import Mark
+from ..prices.ceilings import NoCeilingError
 from ..text import counted
 from ..times import MINUTE, epoch_seconds
 from ..verification.job_receipt import Stage, Stop
 from .adoption import ALREADY_FINISHED
+from .budget import highest_cost, over_budget, sent_parts, unknown_share
 from .manifest import Gap, Manifest, Part
 from .messages import NO_BATCH
 from .opening import OTHER_CONTENT
@@ -23,9 +25,9 @@ from .planner import Submit, traffic_in
 from .policy import Policy
 from .preflight import submission_of
 from .rounds import Rounds
-from .sections import tokens_of_each
+from .sections import section_name, tokens_of_each
 from .submitter import QUIET_LISTING_LAG
-from .view import View
+from .view import Need, View
 
 RETRY_KEY_PREFIX = "retry-of-"
 _OUTAGE_PATIENCE, _PAUSES = 30 * MINUTE, (5, 5 * MINUTE)
@@ -58,12 +60,17 @@ class Parts:
     note: Callable[[str], None]
 
     def prepare(self, step: Submit) -> Errand | None:
-        """None if not even the smallest batch fits. The planner then knows its size."""
+        """None if not even the smallest batch fits the queue, or this one not the budget. The planner then knows."""
         manifest, view = self.manifest, self.view
+        if not (gap := step.gap if manifest.open_part else self._cut(step)):
+            return None
+        budgeted = step.create and self.policy.budget_usd is not None
+        if budgeted and not self._fits_budget(gap):
+            return None
         if not (part := manifest.open_part):
-            if not (gap := self._cut(step)):
-                return None
             part, view.fresh = self._add(gap), True
+        if budgeted and view.need:
+            part.highest_usd = view.need.usd
         earlier = [each for each in manifest.parts if each.batch_id]
         lost = sum(count for loss, count in manifest.outstanding().items() if not self.policy.accepts(loss))
         mark = Mark(
@@ -116,6 +123,35 @@ class Parts:
 
     def _is_answered(self, part: Part) -> bool:
         return part.round > 1 or not self.view.for_retry
+
+    def _fits_budget(self, gap: Gap) -> bool:
+        manifest, view = self.manifest, self.view
+        unpriced = [part for part in sent_parts(manifest) if part.highest_usd is None and unknown_share(part)]
+        # So that a request without a highest cost stops the job before its first batch, and not halfway.
+        later = [
+            each._replace(start=max(each.start, gap.stop)) if each[:2] == gap[:2] else each for each in manifest.gaps()
+        ]
+        places: list[Part | Gap] = [gap, *unpriced, *([] if view.bounded else later)]
+        self.rounds.files.require(section_name(place.round, place.section) for place in places)
+        try:
+            usd, *others = [self._highest_cost(place) for place in places]
+        except NoCeilingError as error:
+            why = f"The budget cannot be kept, because {error}. {error.fix}, or run the job without a budget."
+            view.stop = Stop(error.reason, f"{why} Nothing {'more ' * bool(manifest.parts)}was sent.")
+            return False
+        for part, highest in zip(unpriced, others, strict=False):
+            part.highest_usd = highest
+        waited, view.bounded, view.need = view.need, True, Need(gap.stop - gap.start, usd)
+        if not (stop := over_budget(manifest, view.need, self.policy)):
+            return True
+        manifest.drop_unused_round()
+        if manifest.at_stage(Stage.SENT) and not waited:
+            self.note(f"{stop.message} It waits to see what the running batches cost.")
+        return False
+
+    def _highest_cost(self, place: Part | Gap) -> float:
+        section, lines = self.manifest.section(place), self.rounds.lines(place)
+        return highest_cost(self.rounds.provider, section, lines, self.policy, self.clock.now())
 
     def _cut(self, step: Submit) -> Gap | None:
         gap, fewest, section = step.gap, self.policy.min_batch_requests, self.manifest.section(step.gap)
@@ -177,7 +213,7 @@ class Parts:
         part.stage, part.batch_id, part.replaces = Stage.SENT, outcome.batch_id, outcome.replaces
         part.created_at, part.started_at, part.intent = outcome.detail.created_at, outcome.started_at, outcome.intent
         manifest.unexplored, manifest.throttled, manifest.finished = not own, False, False
-        view.failing_since, view.trouble, view.asked_twice = None, None, False
+        view.failing_since, view.trouble, view.asked_twice, view.need = None, None, False, None
         if own:
             view.created.append(str(part.batch_id))
         else:

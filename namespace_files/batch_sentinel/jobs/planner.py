@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..text import counted, percents
 from ..times import DAY, span
 from ..verification.job_receipt import CANNOT_PASS, Stage, Stop
+from .budget import over_budget
 from .manifest import Gap, Loss, Manifest, Part
 from .pacing import Queue, Traffic, room
 from .policy import Policy
@@ -157,6 +158,7 @@ def _stops(manifest: Manifest, view: View, policy: Policy) -> Iterator[Stop]:
     for queue in manifest.queues.values():
         if (waited := queue.learned_at - (queue.full_since or inf)) >= (policy.batch_timeout or QUEUE_PATIENCE):
             yield Stop("queue_full", f"The provider's queue has taken no batch for {span(waited)}.")
+    yield from filter(None, [over_budget(manifest, view.need, policy)])
 
 
 def _lost_causes(manifest: Manifest, policy: Policy) -> Iterator[Stop]:

@@ -25,6 +25,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
     trial: int | None = None
     max_batch_requests: int | None = None
     max_enqueued_tokens: int | None = None
+    budget_usd: float | None = None
     min_batch_requests: int = 1  # The provider's.
     checks: Checks = Checks()
     labels: dict[str, str] = {}  # The metadata of each batch, with the pipeline.
@@ -52,6 +53,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
             checks=pipeline.with_checks(given.get("answer_schema"), given.get("checks")),
             labels=read_labels(given.get("pipeline"), given.get("metadata") or {}),
             prices=settings.prices,
+            budget_usd=pipeline.budget_usd if given.get("budget") is None else _read_budget(given["budget"]),
             **counts,
         )
 
@@ -64,6 +66,13 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
 
     def allows(self, unusable: int, requests: int) -> bool:
         return unusable * 100 / requests <= self.tolerance.max_unusable_pct
+
+
+def _read_budget(given: object) -> float:
+    usd: float = read_input("budget", "number", given.strip().removeprefix("$") if isinstance(given, str) else given)
+    if usd <= 0:
+        raise UsageError("The input budget must be above 0. Leave it out to have no budget.")
+    return usd
 
 
 def is_redone(loss: Loss, accept: list[str] | list[Outcome], max_tokens: int | None) -> bool:

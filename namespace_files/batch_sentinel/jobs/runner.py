@@ -6,6 +6,7 @@ import msgspec
 
 from ..clock import Clock
 from ..providers.account import Account
+from ..reports.history import Entry
 from ..rules.catalog import Catalog
 from ..text import counted
 from ..verification.job_receipt import Stop
@@ -32,12 +33,13 @@ class Runner:
         catalog: Catalog,
         clock: Clock,
         note: Callable[[str], None],
+        record: Callable[[Entry], None],
     ) -> None:
         self.account, self.manifest, self.view, self.files = account, manifest, view, files
         self.catalog, self.clock, self.note = catalog, clock, note
         self.policy = policy = msgspec.structs.replace(policy, retries=manifest.retries)
         self.rounds = Rounds(manifest, account.provider, files)
-        self.batches = Batches(account, manifest, view, policy, self.rounds, catalog, clock, note)
+        self.batches = Batches(account, manifest, view, policy, self.rounds, catalog, clock, note, record)
         self.parts = Parts(manifest, view, policy, self.rounds, clock, note)
 
     def advance(self, delegates: Callable[[list[Part]], bool] = lambda _: False) -> Errand | Collect | Wait | Finish:

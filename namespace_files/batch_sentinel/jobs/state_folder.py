@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from ..clock import Clock
 from ..errors import UsageError, write_error
 from ..files import state_folder, write_atomically
+from ..model.marks import PIPELINE_METADATA
 from ..providers.account import Account
 from ..results.requests import digest_of
 from ..text import one_line
@@ -145,6 +146,12 @@ def repaired(now: float, *, by_any_key: bool = False) -> dict[str, tuple[str, fl
                     found[old] = f"Submitted again as {intent.batch_id}, which was verified.", until
                     waiting += repairs.get(old, [])
     return found
+
+
+def pipelines() -> dict[str, str]:
+    """By batch id: the pipeline that each was submitted in, which not every provider shows."""
+    intents = (intent for _, record in _records() for part in record.parts for intent in part.intents)
+    return {each.batch_id: name for each in intents if each.batch_id and (name := each.labels.get(PIPELINE_METADATA))}
 
 
 def _folder() -> Path:

@@ -12,7 +12,7 @@ from ..files import scratch_folder
 from ..model.failures import CANCELLED, EXPIRED
 from ..model.flaws import TRUNCATED
 from ..notify.message import Item, Message
-from ..prices.cost import describe_cost
+from ..prices.cost import describe_cost, usd_sum
 from ..results import tolerance
 from ..results.folder import publish, writing_to
 from ..results.summary import Summary
@@ -23,13 +23,14 @@ from ..verification import receipt as receipts
 from ..verification.decision import VerdictName
 from ..verification.job_receipt import CANNOT_PASS, JOB_CONTRACT, JobBatch, JobReceipt, Stage, Stop
 from .adoption import SAME_JOB_FOR
+from .budget import OVER_BUDGET, forecast
 from .manifest import Manifest, Part
 from .merge import merge, names_to_merge
 from .opening import Terms, already_finished
 from .policy import Policy
 from .preflight import Problem
 from .progress import progress_of
-from .rounds import LostRequestsError
+from .rounds import LostRequestsError, Rounds
 from .runner import Runner
 from .workspace import RECEIPT_FILE, batch_file
 
@@ -42,6 +43,7 @@ class BatchOfJob(msgspec.Struct, frozen=True, kw_only=True):
     requests: int
     estimated_tokens: int  # Of input.
     stage: str
+    highest_usd: float | None = None  # In a dry run, and under a budget.
 
 
 class JobVerdict(msgspec.Struct, frozen=True, kw_only=True):
@@ -54,6 +56,7 @@ class JobVerdict(msgspec.Struct, frozen=True, kw_only=True):
     requests: int | None = None
     counts: dict[str, int] | None = None
     batches: list[BatchOfJob] = []
+    highest_usd: float | None = None  # Of the planned batches of a dry run, if it is known.
     bounced: list[str] = []  # Batches that a full queue refused. They ran no request.
     results: Summary | None = None
     conditions: list[Result] = []
@@ -112,8 +115,9 @@ def pending(runner: Runner) -> JobVerdict:
     )
 
 
-def preview(manifest: Manifest, policy: Policy, account: str) -> JobVerdict:
+def preview(rounds: Rounds, policy: Policy, account: str, now: float) -> JobVerdict:
     """What a run would send, unless the provider's queue calls for smaller batches."""
+    manifest = rounds.manifest
     planned: list[BatchOfJob] = []
     for gap in manifest.gaps():
         section, left = manifest.section(gap), gap.stop - gap.start
@@ -126,6 +130,9 @@ def preview(manifest: Manifest, policy: Policy, account: str) -> JobVerdict:
             planned.append(
                 BatchOfJob(batch_id=None, round=gap.round, requests=count, estimated_tokens=tokens, stage="planned")
             )
+    costs, about_cost = forecast(rounds, [each.requests for each in planned], policy, now)
+    if costs is not None:
+        planned = [msgspec.structs.replace(each, highest_usd=usd) for each, usd in zip(planned, costs, strict=True)]
     requests, tokens = sum(each.requests for each in planned), sum(each.estimated_tokens for each in planned)
     about = _about(manifest, account)
     earlier = f" It has {counted(len(about['batches']), 'batch', 'batches')} already." if about["batches"] else ""
@@ -133,7 +140,8 @@ def preview(manifest: Manifest, policy: Policy, account: str) -> JobVerdict:
         verdict=VerdictName.PENDING,
         reason=DRY_RUN,
         message=f"It would send {counted(requests, 'request')} in {counted(len(planned), 'batch', 'batches')}, "
-        f"with about {tokens:,} input tokens.{earlier} Nothing was sent.",
+        f"with about {tokens:,} input tokens. {about_cost}{earlier} Nothing was sent.",
+        highest_usd=None if costs is None else usd_sum(costs),
         **about | {"batches": about["batches"] + planned},
     )
 
@@ -144,7 +152,9 @@ def conclude(runner: Runner, stop: Stop | None, terms: Terms, out: Path) -> JobV
     manifest.queues, manifest.throttled = {}, False  # What the queue takes may have changed by the next run.
     if not manifest.parts:
         assert stop, "a job without a batch ends only by a stop"
-        return msgspec.structs.replace(refusal(stop, manifest.key, runner.account.name), candidates=view.candidates)
+        refused = refusal(stop, manifest.key, runner.account.name)
+        next_step = _within_budget(terms) if stop.reason == OVER_BUDGET else None
+        return msgspec.structs.replace(refused, candidates=view.candidates, next_step=next_step)
     if view.stale and not view.created and now - manifest.last_sent_at > SAME_JOB_FOR:
         manifest.finished = True
         return refusal(already_finished(manifest, terms, now), manifest.key, runner.account.name)
@@ -216,6 +226,7 @@ def _about(manifest: Manifest, account: str) -> dict[str, Any]:
             round=part.round,
             requests=part.requests,
             estimated_tokens=part.tokens,
+            highest_usd=part.highest_usd,
             stage=str(Stage.FAILED if part.stage is Stage.DROPPED else part.stage),
         )
         for part in manifest.parts
@@ -265,6 +276,8 @@ def _steps(receipt: JobReceipt, runner: Runner, terms: Terms) -> Iterator[str | 
         yield f"If the request file has to change, give it its own {terms.key}."
     elif stop and stop.reason == "batch_in_doubt":
         yield f"Do not use these results. The conditions that the batch fails are in {RECEIPT_FILE}."
+    elif stop and stop.reason == OVER_BUDGET:
+        yield _within_budget(terms)
     elif stop and stop.reason == "queue_full":
         yield f"Check what else uses the account's queue, then {terms.rerun}."
     elif stop and stop.reason == "trial_failed" and summary:
@@ -272,6 +285,13 @@ def _steps(receipt: JobReceipt, runner: Runner, terms: Terms) -> Iterator[str | 
         yield f"To send the rest all the same, {terms.rerun} without a trial."
     elif summary:
         yield from _about_answers(runner, summary, terms, more_rounds)
+
+
+def _within_budget(terms: Terms) -> str:
+    return (
+        f"To go on, {terms.rerun} with a higher {terms.budget} or a lower {terms.batch_size}. "
+        "Smaller batches help, because one that has ended counts only at what it really cost."
+    )
 
 
 def _about_answers(runner: Runner, summary: Summary, terms: Terms, more_rounds: str) -> Iterator[str | None]:

@@ -22,6 +22,13 @@ class Sight(msgspec.Struct, kw_only=True, omit_defaults=True):
     dedup_key: str | None = None  # Of the poll on which it did.
 
 
+class Need(msgspec.Struct, frozen=True):
+    """A batch that is yet to be sent, with its highest cost."""
+
+    requests: int
+    usd: float
+
+
 class View(msgspec.Struct, kw_only=True):
     started_at: float
     earlier_retries: int  # Of the run before this one.
@@ -42,6 +49,8 @@ class View(msgspec.Struct, kw_only=True):
     trouble: str | None = None
     failing_since: float | None = None
     smallest: dict[str, int] = {}  # The tokens of the smallest batch at the start of a gap, where it has been measured.
+    bounded: bool = False  # Every unsent request is known to have a highest cost.
+    need: Need | None = None  # The latest that was put to the budget.
     # About the open part.
     fresh: bool = False  # It has never been tried.
     recut: bool = False  # It follows an earlier run's cut.

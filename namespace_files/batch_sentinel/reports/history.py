@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -63,8 +63,13 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
         pipelines: Mapping[str, Pipeline],
         now: float,
         pipeline: str | None = None,
+        accept: Collection[str] = (),
     ) -> Self:
-        """`pipeline` is the one that the caller named."""
+        """`pipeline` is the one that the caller named. `accept` is for a job, which accepts outcomes only later."""
+        accepted = {*summary.accepted, *accept}
+        unusable = {
+            str(name): summary.counts.get(name, 0) for name in Outcome if name not in (Outcome.USABLE, *accepted)
+        }
         cost = summary.cost or Cost(usd=None, unusable_usd=None, unpriced=[])
         models = sorted({each.model for each in cost.models} - {UNNAMED})
         return cls(
@@ -79,10 +84,11 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
             pipeline=pipeline or pipeline_for(batch, account.name, pipelines),
             model=batch.model or one_line(" + ".join(models), 200) or None,
             requests=summary.requests,
-            unusable=summary.unusable,
-            errors=_errors(summary),
+            unusable=sum(unusable.values()),
+            # The summary's errors do not say which of them were accepted since.
+            errors=_errors(summary) if sum(unusable.values()) == summary.unusable else dict(+Counter(unusable)),
             usd=usd_sum(each.usd or 0 for each in cost.models),
-            unusable_usd=usd_sum(each.unusable_usd(summary.accepted) for each in cost.models),
+            unusable_usd=usd_sum(each.unusable_usd(accepted) for each in cost.models),
             priced=cost.usd is not None and not cost.unmetered,
         )
 
@@ -132,9 +138,10 @@ def _file_for(created_at: float) -> Path:
 
 
 class History:
-    """The latest entry of each batch."""
+    """The latest entry of each batch, and the pipelines that batches were submitted in, by id."""
 
-    def __init__(self, encoded: Iterable[bytes] = ()) -> None:
+    def __init__(self, encoded: Iterable[bytes] = (), submitted_in: Mapping[str, str] | None = None) -> None:
+        self.submitted_in = submitted_in or {}
         self.entries: dict[Key, Entry] = {}
         self.damaged = 0
         decode = msgspec.json.Decoder(Entry).decode

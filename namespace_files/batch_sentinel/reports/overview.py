@@ -50,12 +50,13 @@ def list_accounts(
         if running and batch.ended:
             return None
         entry = history.entries.get((account.provider.name, batch.id, batch.created_at))
+        pipeline = pipeline_for(batch, account.name, settings.pipelines) or history.submitted_in.get(batch.id)
         return ListedBatch(
             batch_id=batch.id,
             account=account.name,
             status=batch.status,
             state=batch.state,
-            pipeline=pipeline_for(batch, account.name, settings.pipelines) or (entry.pipeline if entry else None),
+            pipeline=pipeline or (entry.pipeline if entry else None),
             model=batch.model or (entry.model if entry else None),
             requests=batch.total if batch.total or batch.ended else None,  # It is 0 until the batch is validated.
             succeeded=batch.succeeded,

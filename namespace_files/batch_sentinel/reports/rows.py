@@ -45,6 +45,7 @@ def read_rows(
 
     def read(account: Account, batch: Batch, item: Any, _now: float) -> Row:
         provider, pipeline = account.provider, pipeline_for(batch, account.name, settings.pipelines)
+        pipeline = pipeline or history.submitted_in.get(batch.id)
         if batch.ended and (entry := history.entries.get((provider.name, batch.id, batch.created_at))):
             return _recorded(entry, pipeline)
         row = _listed(batch, pipeline)

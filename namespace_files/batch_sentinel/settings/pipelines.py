@@ -77,6 +77,7 @@ class Pipeline(Section, frozen=True):
     answer_schema: str | dict[str, Any] | None = None  # A file, relative to the settings, or the schema itself.
     checks: list[str] = []
     retries: Annotated[int, msgspec.Meta(ge=0, le=MAX_RETRIES)] | None = None
+    budget_usd: Annotated[float, msgspec.Meta(gt=0, le=10**12)] | None = None  # For each job.
 
     def with_checks(
         self, answer_schema: str | Path | Mapping[str, Any] | None, checks: str | Iterable[str] | None

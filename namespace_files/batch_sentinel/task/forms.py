@@ -17,6 +17,7 @@ FIELDS = {
     "again": "Submit again",
     "answer_schema": "Answer schema",
     "batch_id": "Batch id",
+    "budget": "Budget (USD)",
     "critical_failed_request_pct": "Critical threshold (% of requests failed)",
     "encoding": "Encoding",
     "endpoint": "Endpoint",

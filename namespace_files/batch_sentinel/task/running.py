@@ -28,12 +28,13 @@ from ..jobs.verdict import JobVerdict, conclude, refusal
 from ..jobs.view import View
 from ..jobs.workspace import READ_FILES, RECEIPT_FILE, SOURCE_FILE, NotAtHandError, Workspace, batch_file
 from ..providers.account import Account, require_a_key
+from ..reports.history import Entry
 from ..times import MINUTE
 from ..verification import receipt as receipts
 from ..verification.decision import VerdictName
 from ..verification.job_receipt import Stage, Stop
 from . import forms, naps
-from .costs import count_cost
+from .costs import count_cost, record
 from .ending import announce, report, resolution
 from .job import INVALID_CALL, Job
 from .protocol import Outputs, as_json, counter, log
@@ -49,6 +50,8 @@ _TERMS = Terms(
     retries=f"{{}} in {forms.field('retries')}",
     raise_limit=f"a value in {forms.field('raise_max_tokens')}",
     tolerance=forms.field("max_unusable_pct"),
+    budget=forms.field("budget"),
+    batch_size=forms.field("max_batch_requests"),
     rerun=f"execute {forms.RUN} again on the same file and key",
 )
 _BROKEN = "flow_failed"
@@ -134,7 +137,7 @@ def _account(job: Job, found: Survey) -> Account:
 
 
 def _policy(job: Job) -> Policy:
-    names = ("pipeline", "retries", "raise_max_tokens", "trial", "max_batch_requests", "max_unusable_pct")
+    names = ("pipeline", "retries", "raise_max_tokens", "trial", "max_batch_requests", "max_unusable_pct", "budget")
     given = {name: job.input(name) for name in names} | job.own_checks
     policy = Policy.read(job.settings, **given, accept=job.input("accept") or None, metadata=job.mapping("metadata"))
     retries = max(policy.retries, 1 if job.input("retry_once") else 0)
@@ -160,8 +163,17 @@ class _Turn:
         self._take_in_subflows()
         given = {name: Path(name) for name in self._uris if Path(name).is_file()}
         self._files = Workspace(NEW, self._uris, given)
+        self._entries: list[Entry] = []
         self._runner = Runner(
-            account, progress.manifest, progress.view, policy, self._files, job.catalog, job.clock, self._log
+            account,
+            progress.manifest,
+            progress.view,
+            policy,
+            self._files,
+            job.catalog,
+            job.clock,
+            self._log,
+            self._entries.append,
         )
 
     def take(self) -> Outputs:
@@ -186,7 +198,8 @@ class _Turn:
         now = progress_of(manifest, self._progress.view, self._job.clock.now())
         first = next((part.batch_id for part in manifest.parts if part.batch_id and not part.bounced), "none")
         return outputs | {
-            "labels": {"batch": first, "progress": f"round-{now.round}-{now.done * 100 // now.requests}pct"}
+            **record(self._entries),
+            "labels": {"batch": first, "progress": f"round-{now.round}-{now.done * 100 // now.requests}pct"},
         }
 
     def _log(self, event: str) -> None:

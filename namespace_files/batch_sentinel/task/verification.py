@@ -246,7 +246,8 @@ def _cost(job: Job, verdict: Verdict, account: Account) -> Outputs:
     from ..reports.history import Entry  # Only the last poll needs these.
     from . import costs
 
-    entry = Entry.of(account, verdict.batch, verdict.results, job.settings.pipelines, job.clock.now())
+    pipelines, named = job.settings.pipelines, job.input("pipeline")
+    entry = Entry.of(account, verdict.batch, verdict.results, pipelines, job.clock.now(), named)
     costs.count_cost(verdict.results.cost)
     return {"cost": as_json(verdict.results.cost), **costs.record([entry])}
 

@@ -10,6 +10,7 @@ from msgspec.structs import astuple, replace
 
 from ..model.answer import Outcome
 from ..model.decoding import member
+from ..prices.cost import add_costs
 from ..results import tolerance
 from ..results.summary import Summary
 from ..rules.jobs import JobFacts
@@ -204,3 +205,5 @@ def _wrong_merge(receipt: JobReceipt, merged: Summary, summaries: list[Summary])
         sum(each) for each in zip(*(astuple(s.tokens) for s in summaries), strict=True)
     ]:
         yield "The tokens are not the sum of those of the batches."
+    if merged.cost != add_costs((each.cost for each in summaries), merged.accepted):
+        yield "The cost is not the sum of those of the batches."
