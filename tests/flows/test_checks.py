@@ -2,14 +2,11 @@
 
 import json
 
-import pytest
-
 from tests.jobs.request_files import request_file
 
 SCHEMA = '{"type": "string", "not": {"const": null}, "pattern": "^.{1,500}$"}'
 
 
-@pytest.mark.both_engines
 def test_checks_and_a_pipeline_reach_the_poll_through_a_form_and_a_job(kestra):
     batch = kestra.world.openai.add()
     kestra.world.configure(pipelines={"p": {"checks": ['.custom_id != "request-1"'], "max_unusable_pct": 20}})
