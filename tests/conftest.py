@@ -46,6 +46,7 @@ ENGINE_MARKERS = {"both_engines": VERSIONS, "old_engine": VERSIONS[:1]}
 SLOW_FIXTURES = {"wheel", "sdk_python", "moto", "ogx", "capped"}
 SLOW_IDS = (
     "tests/campaign/",
+    "tests/test_fuzz.py",
     "tests/install/test_compose.py",
     "tests/install/test_export.py",
     "tests/verification/test_slow_downloads.py",

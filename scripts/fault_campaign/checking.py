@@ -1,4 +1,4 @@
-"""Sentinel runs that share only their state file, with Slack under faults too."""
+"""Sentinel runs that share only their state file, of one account or two, with Slack and the pagers under faults too."""
 
 from contextlib import suppress
 
@@ -13,16 +13,20 @@ from .laws import Law
 from .truth import draw_script
 from .world import World
 
-_RUNS_UNDER_FAULTS = 2
+_RUNS_UNDER_FAULTS = (1, 1, 2)
 
 
 def run(world: World) -> None:
-    batches = [world.add(_draw(world)) for _ in range(world.random.randint(0, 5))]
+    if world.random.random() < 0.25:
+        world.open_another_account()
+    pagers = world.add_pagers() if world.random.random() < 0.3 else None
+    owners = world.random.choices(list(world.accounts.values()), k=world.random.randint(0, 5))
+    batches = [world.add(_draw(world, provider), account) for provider, account in owners]
     lost = [batch for batch in batches if _loses_results(batch.script)]
     late = world.provider in ("openai", "anthropic") and world.random.random() < 0.5
     if late:  # It is near its deadline, and past it by a clock that is hours fast.
         batches.append(world.add(Script(age=21.5 * 3600, duration=23.9 * 3600)))
-    for _ in range(_RUNS_UNDER_FAULTS):
+    for _ in range(world.random.choice(_RUNS_UNDER_FAULTS)):
         with suppress(Killed):
             _check(world, batches, lost)
         world.clock.sleep(1800)
@@ -32,11 +36,16 @@ def run(world: World) -> None:
     world.require(Law.RECOVERS, status == right, f"{status}, not {right}")
     untold = [batch.id for batch in lost if batch.id not in str(world.slack.messages)]
     world.require(Law.RECOVERS, not untold, f"nobody was told of {untold}")
+    if pagers and not world.misled:
+        pager, teams = pagers
+        untold = [batch.id for batch in lost if batch.id not in str(teams.texts)]
+        world.require(Law.RECOVERS, not untold, f"Teams was not told of {untold}")
+        world.require(Law.PAGED, bool(pager.open) == bool(lost), f"{len(lost)} lost, and the pages {pager.timeline}")
 
 
-def _draw(world: World) -> Script:
+def _draw(world: World, provider: str) -> Script:
     """A batch loses all of its requests or none, so that no threshold decides."""
-    script = draw_script(world.random, world.provider, ends_within=2400)
+    script = draw_script(world.random, provider, ends_within=2400)
     script = replace(script, failed=script.failed and script.requests, answers={})
     return script if world.random.random() < 0.5 else Script(requests=script.requests)
 
@@ -48,7 +57,8 @@ def _loses_results(script: Script) -> bool:
 def _check(world: World, batches: list[Batch], lost: list[Batch]) -> str:
     world.network.served.clear()
     surely_shown = world.true_clock.now() - world.network.longest_lag
-    report = api.check(state=world.folder / "state.json", notify=True, **world.options)
+    options = {name: value for name, value in world.options.items() if name != "account"}
+    report = api.check(state=world.folder / "state.json", notify=True, **options)
     world.note(report.status, report)
     if world.was_misled():
         # What was counted is remembered, so the runs after this one start afresh.

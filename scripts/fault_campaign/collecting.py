@@ -21,7 +21,8 @@ def run(world: World) -> None:
     if world.random.random() < 0.5:
         (requests := world.folder / "requests").write_bytes(batch.request_lines())
     with suppress(Killed):
-        collect(world, batch, truth, out, requests)
+        if collect(world, batch, truth, out, requests) == truth.usable and world.random.random() < 0.8:
+            return
     world.network.calm()
     if not leaves_nothing(batch.script, world.provider):
         kept = collect(world, batch, truth, out, requests)

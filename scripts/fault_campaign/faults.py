@@ -68,8 +68,7 @@ def timeout(exchange: Exchange) -> Reply:
 
 
 def restart(exchange: Exchange) -> None:
-    # A thread cannot take the process with it. The sentinel is killed at its delivery instead.
-    if threading.current_thread() is threading.main_thread():
+    if threading.current_thread() is threading.main_thread():  # Another cannot take the process with it.
         exchange.maybe_take_effect()
         raise Killed
 
@@ -144,9 +143,9 @@ def _members(document: Any) -> Iterator[tuple[Any, dict[str, Any], str]]:
 _RESULTS_IN_A_REPLY = ("results", "outputs", "inlinedResponses")
 
 Fault = Callable[[Exchange], Reply | None]
-OF_SLACK: list[Fault] = [rate_limit, server_error, timeout, restart]
+OF_RECEIVERS: list[Fault] = [rate_limit, server_error, timeout, restart]
 OF_PROVIDERS: list[Fault] = [
-    *OF_SLACK,
+    *OF_RECEIVERS,
     rejected_key,
     not_found,
     refused_content,

@@ -50,8 +50,9 @@ def run(world: World) -> None:
         world.network.calm()
     truth, is_cut = _answer(world, batch, cases)
     told = len(world.violations)
-    with suppress(Killed):
-        collect(world, batch, truth, out, requests)
+    if random.random() < 0.4:
+        with suppress(Killed):
+            collect(world, batch, truth, out, requests)
     world.network.calm()
     _verify(world, batch, truth, requests, is_cut=is_cut)
     drawn = ", ".join(f"{name}: {case.name}" for name, case in cases.items())

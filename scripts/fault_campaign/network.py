@@ -1,24 +1,28 @@
 """Stands in for the sockets: hands each request to the sandbox, spoils some, and notes what was served."""
 
-import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
+from math import inf
 from random import Random
 
 import httpx
 
 from batch_sentinel.clock import VirtualClock
 from batch_sentinel.sandbox import Account, Receiver
+from batch_sentinel.sandbox.listing import Listing
 from batch_sentinel.sandbox.wire import Call, Reply, http_date
 
-from .faults import OF_PROVIDERS, OF_SLACK, Exchange, Fault
+from .faults import OF_PROVIDERS, OF_RECEIVERS, Exchange, Fault
 
 ROOT_URL = "http://127.0.0.1:9"
 KEY = "sk-campaign-0123456789abcdef"
 # Small, so that a few batches fill several pages.
 PAGE_SIZE = 3
+FEWEST_RECORDS = 2  # In a batch at Bedrock, in the place of 100.
+_date = lru_cache(1)(http_date)
 _PAGE_SIZES = ("limit", "pageSize", "page_size", "maxResults")
 # By the end of the path: the member that has the batches, and the one that names each.
 _LISTINGS = {
@@ -43,7 +47,7 @@ class Served:
 @dataclass
 class Network:
     account: Account
-    slack: Receiver
+    mounts: dict[str, Account | Receiver]  # By the start of their paths. The main account has all others.
     clock: VirtualClock
     random: Random
     echo: str
@@ -55,12 +59,30 @@ class Network:
         # A few kinds at a time, so that each also comes in runs that outlast the retries.
         self._faults = self.random.sample(OF_PROVIDERS, self.random.choice([1, 2, 4, len(OF_PROVIDERS)]))
         self._rate = self.random.choice([0.1, 0.3, 0.6, 0.9])
+        self._most, self._calls_until_outage, self._outage, self._down_until = inf, inf, 0.0, 0.0
         self._first_targets: dict[str, str] = {}
         self._last_pages: dict[str, Reply] = {}
         self._received: dict[str, bytes] = {}
 
     def calm(self) -> None:
-        self._rate = 0
+        self._rate, self._calls_until_outage, self._down_until = 0, inf, 0
+
+    def ration(self, most: int, rate: float) -> None:
+        """For a run that would wait out faults for hours."""
+        self._most, self._rate = most, rate
+
+    def go_down(self, *, after: int, seconds: float) -> None:
+        """After so many calls, each one hangs."""
+        self._calls_until_outage, self._outage = after, seconds
+
+    def _require_no_outage(self) -> None:
+        self._calls_until_outage -= 1
+        if self._calls_until_outage == -1:
+            self._down_until = self.clock.now() + self._outage
+            self.injected["outage"] += 1
+        if self.clock.now() < self._down_until:
+            self.clock.sleep(self._outage / 12)
+            raise httpx.ConnectTimeout("No connection")
 
     def favour(self, fault: Fault) -> None:
         """Makes it half of all faults, for one that few calls can meet."""
@@ -73,53 +95,56 @@ class Network:
         self._rate = rate
 
     def handle(self, request: httpx.Request) -> httpx.Response:
-        call = _call(request)
-        is_first_page = self._first_targets.setdefault(call.path, call.target) == call.target
+        self._require_no_outage()
+        call = _call(request, self.mounts)
+        path = request.url.path
+        is_first_page = self._first_targets.setdefault(path, call.target) == call.target
         exchange = Exchange(
             lambda lag: self._answer(call, lag),
             self.random,
             self.clock,
             KEY,
             self.longest_lag,
-            previous_page=None if is_first_page else self._last_pages.get(call.path),
+            previous_page=None if is_first_page else self._last_pages.get(path),
             echo=self.echo if call.method == "POST" else None,
         )
-        fault = self.random.choice(OF_SLACK if self._is_for_slack(call) else self._faults)
+        fault = self.random.choice(OF_RECEIVERS if isinstance(self._host(call), Receiver) else self._faults)
         served, reply = Served(call.target, fault.__name__), None
         self.served.append(served)
         try:
-            reply = fault(exchange) if self.random.random() < self._rate else None
+            reply = fault(exchange) if self._most and self.random.random() < self._rate else None
             served.fault, served.changed_member = served.fault if reply else None, exchange.changed_member
             served.lost = exchange.lost
         finally:
-            self.injected.update(filter(None, [served.fault]))
+            if served.fault:
+                self.injected[served.fault] += 1
+                self._most -= 1
         reply = reply or self._answer(call, 0)
-        headers = {"date": http_date(self.account.clock.now())} | reply.headers
+        headers = {"date": _date(int(self.clock.now()))} | reply.headers
         return httpx.Response(reply.status, headers=headers, content=self._body(reply, served))
 
-    def _is_for_slack(self, call: Call) -> bool:
-        return ROOT_URL + call.path == self.slack.url
+    def _host(self, call: Call) -> Account | Receiver:
+        return self.mounts.get(call.root_url.removeprefix(ROOT_URL), self.account)
 
     def _answer(self, call: Call, lag: float) -> Reply:
-        if self._is_for_slack(call):
-            return self.slack.handle(call)
+        if isinstance(host := self._host(call), Receiver):
+            return host.handle(call)
         if lag and call.method == "GET":
-            return self._answer_as_it_was(call, lag)
-        reply = self.account.handle(call)
+            return self._answer_as_it_was(host, call, lag)
+        reply = host.handle(call)
         if call.method == "GET":
-            self._last_pages[call.path] = reply
+            self._last_pages[call.root_url.removeprefix(ROOT_URL) + call.path] = reply
         return reply
 
-    def _answer_as_it_was(self, call: Call, lag: float) -> Reply:
+    def _answer_as_it_was(self, account: Account, call: Call, lag: float) -> Reply:
         self.clock.sleep(-lag)
-        reply = self.account.handle(call)
-        unborn = {batch.id for batch in self.account.created if batch.created_at > self.clock.now()}
+        present, account._listing = account._listing, Listing()
+        for entry in (each for each in present.oldest_first if each.created_at <= self.clock.now()):
+            account._listing.add(entry.id, entry.created_at, entry.item)
+        reply = account.handle(call)
+        account._listing = present
         self.clock.sleep(lag)
-        if unborn and (names := _LISTINGS.get(call.path.rpartition("/")[2])):
-            page, (items, named) = json.loads(reply.body), names
-            shown = [item for item in page.get(items, []) if item[named].rpartition("/")[2] not in unborn]
-            return Reply.json(page | {items: shown})
-        return Reply(404) if call.path.rpartition("/")[2] in unborn else reply
+        return reply
 
     def _body(self, reply: Reply, served: Served) -> Iterator[bytes]:
         body, before = reply.body[: reply.cut], b""
@@ -138,7 +163,9 @@ class Network:
         served.body = before + body if reply.status in (200, 206) else None
 
 
-def _call(request: httpx.Request) -> Call:
+def _call(request: httpx.Request, mounts: Iterable[str]) -> Call:
     query = {name: str(PAGE_SIZE) if name in _PAGE_SIZES else value for name, value in request.url.params.items()}
     headers, target = dict(request.headers.items()), request.url.raw_path.decode()
-    return Call(request.method, request.url.path, query, headers, request.read(), target, ROOT_URL)
+    mount = next((each for each in mounts if target.startswith(each)), "")
+    path, target = request.url.path.removeprefix(mount), target.removeprefix(mount)
+    return Call(request.method, path, query, headers, request.read(), target, ROOT_URL + mount)

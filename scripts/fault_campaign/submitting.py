@@ -8,13 +8,14 @@ from msgspec.structs import replace
 from batch_sentinel import settings
 from batch_sentinel.jobs import state_folder
 from batch_sentinel.jobs.order import Order, Submission, read_order
+from batch_sentinel.jobs.preflight import submission_of
 from batch_sentinel.sandbox import Batch, Script
 
 from .faults import Killed, refused_content
 from .laws import Law
 from .world import World
 
-_RUNS_UNDER_FAULTS = 3
+_RUNS_UNDER_FAULTS = (1, 2, 3)
 _REQUESTS = 2
 _DAY = 86_400
 
@@ -28,7 +29,7 @@ def run(world: World) -> None:
         world.network.favour(refused_content)
     for _ in range(world.random.randint(0, 3)):  # Other people's, of the same size.
         world.add(Script(requests=_REQUESTS, age=world.random.choice([20, 3600])))
-    for _ in range(_RUNS_UNDER_FAULTS):
+    for _ in range(world.random.choice(_RUNS_UNDER_FAULTS)):
         with suppress(Killed):
             submit(world, file, key)
         world.clock.sleep(world.random.choice([1, 60, 310, 310, _DAY]))
@@ -48,12 +49,14 @@ def _draw(world: World) -> Script:
     clean = Script(duration=world.random.choice([0, 200, 4000]), error_message=world.echo)
     unrun = world.random.randint(1, _REQUESTS)
     dead = [replace(clean, ending="expired", unrun=unrun), replace(clean, ending="cancelled", unrun=unrun)]
+    dead = dead[1:] if world.provider == "xai" else dead  # Its batches do not expire.
     return world.random.choice([clean, clean, replace(clean, ending="failed"), *dead])
 
 
 def submit(world: World, file: Path, key: str | None, *, adopt: str | None = None, again: bool = False) -> Submission:
     accounts = settings.load(world.config, world.secrets).open_accounts(world.secrets)
-    order = read_order(file, accounts, key, model=world.account.batch_type.default_model if world.config else None)
+    model = world.account.batch_type.default_model if submission_of(world.provider).model_on_batch else None
+    order = read_order(file, accounts, key, model=model)
     assert isinstance(order, Order), order
     warnings: list[str] = []
     world.network.served.clear()

@@ -5,7 +5,7 @@ from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
-from batch_sentinel.sandbox import Script
+from batch_sentinel.sandbox import Batch, Script
 from batch_sentinel.sandbox.script import Flaw
 
 
@@ -18,7 +18,8 @@ class Truth(NamedTuple):
 
 def draw_script(random: Random, provider: str, *, ends_within: float) -> Script:
     """Half are clean. Some have ended long ago, some a moment ago, and some still run."""
-    requests, left = random.randint(2, 6), random.choice([-3000, -5, random.uniform(0, ends_within)])
+    most = 30 if random.random() < 0.02 else 6  # A page has three.
+    requests, left = random.randint(2, most), random.choice([-3000, -5, random.uniform(0, ends_within)])
     clean = Script(requests=requests, age=3600, duration=3600 + left, inline=random.random() < 0.3)
     some = random.randint(1, requests - 1)
     stories = [
@@ -34,6 +35,17 @@ def draw_script(random: Random, provider: str, *, ends_within: float) -> Script:
 
 def leaves_nothing(script: Script, provider: str) -> bool:
     return script.ending == "failed" or (provider == "gemini" and script.ending != "completed")
+
+
+def outcomes_of(batch: Batch, provider: str) -> dict[str, str]:
+    """By id. The sandbox spoils the first requests, and leaves the last ones unrun."""
+    script = batch.script
+    if (provider, script.ending) == ("anthropic", "failed"):  # No batch fails there but by its requests.
+        return {request.custom_id: "failed" for request in batch.requests()}
+    ran = 0 if leaves_nothing(script, provider) else max(script.requests - script.unrun, 0)
+    spoiled = ["failed"] * script.failed + [flaw for flaw, count in script.answers.items() for _ in range(count)]
+    outcomes = (spoiled + ["answered"] * ran)[:ran] + ["unrun"] * (script.requests - ran)
+    return {request.custom_id: outcome for request, outcome in zip(batch.requests(), outcomes, strict=True)}
 
 
 def usable_ids(script: Script, provider: str) -> set[str]:

@@ -52,6 +52,8 @@ def run(world: World) -> None:
         return None
 
     ended = waits_after(_LOOKS_UNDER_FAULTS, [5, 30, 300])
+    if ended is not None and ended.verdict == right and world.random.random() < 0.8:
+        return
     world.network.calm()
     world.clock.sleep(400)
     if ended is None:

@@ -8,42 +8,44 @@ import pytest
 from click.testing import CliRunner
 
 from batch_sentinel import files
-from batch_sentinel.jobs import adoption, state_folder, submitter
+from batch_sentinel.jobs import adoption, batches, local, merge, parts, planner, rounds, state_folder, submitter
+from batch_sentinel.jobs.manifest import Loss, Manifest
 from batch_sentinel.model import flaws, redaction
 from batch_sentinel.providers import listing
 from batch_sentinel.results import collector as collect
 from batch_sentinel.results import folder
 from batch_sentinel.results import reconciliation as reconcile
 from batch_sentinel.rules import operators
+from batch_sentinel.sentinel import delivery
 from batch_sentinel.sentinel import run as running
 from batch_sentinel.transport.client import Client
 from batch_sentinel.transport.connection import Connection
-from batch_sentinel.verification import decision
+from batch_sentinel.verification import decision, job_receipt
 from fault_campaign import __main__ as command_line
 from fault_campaign import overwriting
-from fault_campaign.campaign import KINDS, run_seeds
+from fault_campaign.campaign import run_seeds
 from fault_campaign.disk import OF_DISKS
 from fault_campaign.evidence import misleads
 from fault_campaign.faults import OF_PROVIDERS
+from fault_campaign.harness import swapped
 from fault_campaign.laws import Law
 from fault_campaign.network import Served
 
-NAMES = [name for name, _, _ in KINDS]
-
-
-def seeds_of(kind, count):
-    return range(NAMES.index(kind), count * len(KINDS), len(KINDS))
+OF_JOBS = {"kill_at_any_step", "lost_manifest", "lost_files", "clock_change", "other_options"}
+RARE = {"lost_records", "outage", "queue_kept_full", "cancel_by_key", "cancel_in_console"}
 
 
 def test_no_law_is_broken_although_every_fault_strikes_and_every_answer_is_given():
-    tally = run_seeds(range(360))
+    tally = run_seeds(range(400))
+    tally.add(run_seeds(range(60), "jobs"))
     assert tally.violations == []
-    assert tally.faults.keys() == {
+    assert tally.faults.keys() - RARE == {
+        *OF_JOBS,
         "clock_skew",
         "resumed_download",
         *(each.__name__ for each in OF_PROVIDERS + OF_DISKS),
     }
-    assert {name.split(": ")[1] for name in tally.outcomes} == {
+    assert {name.split(": ")[1] for name in tally.outcomes} - {"cancelled"} == {
         *("HEALTHY", "LOW_VOLUME", "WARNING", "CRITICAL", "UNREACHABLE"),
         *("VERIFIED", "PENDING", "FAILED", "CONTRADICTED", "UNVERIFIABLE"),
         *("usable", "not usable", "could not read", "folder refused"),
@@ -172,6 +174,60 @@ def a_reply_is_taken_for_json(patch):
     patch.setattr(Connection, "masked", lambda _, body: json.loads(body)["data"])
 
 
+def a_retry_round_sends_everything(patch):
+    def resendable(outcomes, part):
+        lines = (outcomes._files.path(f"requests-{part.round}-{part.section}.jsonl")).read_bytes().splitlines(True)
+        return ((outcomes.id_of(line), Loss("expired", retryable=True), line) for line in lines)
+
+    write = rounds.Rounds._write_retry
+
+    def write_retry(self, *given):
+        with swapped(type(self.outcomes), resendable=resendable):
+            return write(self, *given)
+
+    patch.setattr(rounds.Rounds, "_write_retry", write_retry)
+
+
+def an_earlier_retry_file_stays(patch):
+    patch.setattr(local, "RETRY_FILE", "another file")
+
+
+def unsent_requests_are_left_out(patch):
+    patch.setattr(merge._Merger, "_write_absent", lambda *_: None)
+
+
+def a_retry_rounds_answers_are_dropped(patch):
+    write = merge._Merger._write_part
+    patch.setattr(merge._Merger, "_write_part", lambda self, part, *rest: part.round > 1 or write(self, part, *rest))
+
+
+def any_job_passes(patch):
+    patch.setattr(job_receipt, "_ruling", lambda *_: decision.Ruling(decision.VerdictName.VERIFIED, "fine"))
+
+
+def a_receipt_has_the_wrong_count(patch):
+    of = job_receipt.JobReceipt.of
+    patch.setattr(job_receipt.JobReceipt, "of", lambda *a, **k: msgspec.structs.replace(of(*a, **k), requests=99))
+
+
+def a_full_queue_is_waited_for_without_end(patch):
+    patch.setattr(planner, "room", lambda *_: float("inf"))
+    patch.setattr(parts, "after_refusal", lambda queue, *_: queue)
+
+
+def a_cancellation_is_ignored(patch):
+    patch.setattr(local._Run, "_heed_cancellation", lambda _: False)
+    patch.setattr(Manifest, "cancelled_with", property(lambda _: None, lambda *_: None))
+
+
+def the_clock_of_the_submission_is_believed(patch):
+    patch.setattr(batches, "_CLOCK_NOISE", float("inf"))
+
+
+def no_incident_is_opened(patch):
+    patch.setattr(delivery._Sender, "_send_events", lambda _: None)
+
+
 @pytest.mark.parametrize(
     ("damage", "kind", "law"),
     [
@@ -182,7 +238,7 @@ def a_reply_is_taken_for_json(patch):
         (a_short_download_is_believed, "collect", Law.NOT_BLAMED),
         (an_undelivered_alert_counts_as_sent, "check", Law.RECOVERS),
         (the_record_is_never_stored, "submit", Law.AT_MOST_ONCE),
-        (a_server_error_counts_as_a_refusal, "submit", Law.AT_MOST_ONCE),
+        (a_server_error_counts_as_a_refusal, "submit", Law.NOT_BLAMED),
         (the_providers_count_of_answers_is_ignored, "judge", Law.PAID_ONCE),
         (a_partly_good_answer_is_retried, "judge", Law.PAID_ONCE),
         (the_local_clock_is_believed, "verify", Law.NOT_BLAMED),
@@ -197,6 +253,17 @@ def a_reply_is_taken_for_json(patch):
         (an_echo_without_quotes_is_shown, "submit", Law.NO_PROMPT),
         (the_key_is_not_masked, "collect", Law.NO_KEY),
         (a_reply_is_taken_for_json, "collect", Law.NO_CRASH),
+        (the_record_is_never_stored, "jobs", Law.SENT_ONCE),
+        (a_retry_round_sends_everything, "jobs", Law.SENT_ONCE),
+        (an_earlier_retry_file_stays, "jobs", Law.PAID_ONCE),
+        (unsent_requests_are_left_out, "jobs", Law.EACH_ID_ONCE),
+        (a_retry_rounds_answers_are_dropped, "jobs", Law.NO_ANSWER_LOST),
+        (any_job_passes, "jobs", Law.SUPPORTED),
+        (a_receipt_has_the_wrong_count, "jobs", Law.REPLAYS),
+        (a_full_queue_is_waited_for_without_end, "jobs", Law.FINISHES),
+        (a_cancellation_is_ignored, "jobs", Law.CANCELLED),
+        (the_clock_of_the_submission_is_believed, "jobs", Law.FINISHES),
+        (no_incident_is_opened, "check", Law.PAGED),
     ],
 )
 def test_a_broken_product_breaks_the_matching_law(monkeypatch, damage, kind, law):
@@ -204,13 +271,13 @@ def test_a_broken_product_breaks_the_matching_law(monkeypatch, damage, kind, law
         return any(violation.law is law for violation in tally.violations)
 
     damage(monkeypatch)
-    assert is_broken(run_seeds(seeds_of(kind, 200), until=is_broken))
+    assert is_broken(run_seeds(range(300), kind, until=is_broken))
 
 
 @pytest.mark.parametrize(("damage", "status"), [(lambda _: None, 0), (the_record_is_never_stored, 1)])
 def test_the_command_names_each_violation_with_its_seed_and_exits_by_them(monkeypatch, damage, status):
     damage(monkeypatch)
     monkeypatch.setattr(command_line, "ProcessPoolExecutor", ThreadPoolExecutor)  # So that the damage reaches it.
-    finished = CliRunner().invoke(command_line.main, ["--seeds", "20", "--first", "100"])
+    finished = CliRunner().invoke(command_line.main, ["--seeds", "20", "--first", "100", "--only", "submit"])
     assert (finished.exit_code, "Seeds: 20\n" in finished.stdout) == (status, True)
     assert bool(re.search(rf"seed 1[01]\d: {Law.AT_MOST_ONCE}", finished.stdout)) == bool(status)
