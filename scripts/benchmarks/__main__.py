@@ -8,7 +8,7 @@ import argparse
 import os
 import platform
 
-from benchmarks import engine_load, interfaces, jobs, reading, reports, results, tables
+from benchmarks import engine_load, interfaces, jobs, pacing, reading, reports, results, tables
 from benchmarks.measuring import Bench
 
 PARTS = {
@@ -24,6 +24,7 @@ PARTS = {
 }
 # Each of these takes minutes, and runs only if it is named.
 LONG_PARTS = {
+    "pacing": pacing.under_an_unknown_limit,
     "tables": tables.against_pandas,
     "report": reports.against_paging,
     "waiting": engine_load.many_waiting,

@@ -1,4 +1,4 @@
-"""What the fault campaign has found in jobs."""
+"""What the fault campaign and the simulation of pacing have found in jobs."""
 
 from pathlib import Path
 
@@ -6,8 +6,10 @@ import pytest
 
 import batch_sentinel
 from batch_sentinel.clock import ShiftedClock
+from batch_sentinel.jobs.order import Hindrance
 from batch_sentinel.sandbox import Fault, Script
 from batch_sentinel.times import DAY, HOUR
+from benchmarks.pacing import TARGET, Case, simulate
 from tests.jobs.request_files import create_calls, request_file
 
 
@@ -78,3 +80,8 @@ def test_a_proxys_web_page_does_not_pass_for_a_stored_upload(world, run):
     account = world.account("together")
     account.fail(Fault(body=b"<html>Sign in</html>", headers={"Content-Type": "text/html"}), method="PUT")
     assert (run("together", 4, account="together").verdict, len(account.created)) == ("VERIFIED", 1)
+
+
+@pytest.mark.parametrize("refusal", [None, Hindrance.QUEUE_FULL, Hindrance.RATE_LIMIT])
+def test_a_job_that_barely_fits_three_fillings_of_the_queue_loses_little_time(refusal):
+    assert 1 < simulate(Case(286, 97, 600, refusal)).ratio <= TARGET

@@ -1,7 +1,8 @@
 """How many tokens the next batch may have, under a queue limit that the provider does not state. Pure.
 
 The limit lies between the most that the queue has taken and the least that it has refused. Each batch that is sent
-between the two halves that range, and is useful work if it is taken. All sizes are in our own estimate of tokens.
+between the two halves that range, and is useful work if it is taken. The next guess does not wait for the verdict on
+the last: it is half as big in either case. All sizes are in our own estimate of tokens.
 """
 
 from math import ceil, inf
@@ -11,7 +12,7 @@ import msgspec
 
 from ..times import HOUR, MINUTE
 
-# Batches that may wait for validation at once, at the start. Each wrong guess costs an upload.
+# Guesses that may wait for validation at once. Each wrong one costs an upload.
 _FIRST_WINDOW = 4
 # A smaller share of the queue is not worth a batch, unless the job is so short that it could save a whole turn.
 _SMALLEST_SHARE, _FEW_TURNS = 0.02, 12
@@ -80,9 +81,9 @@ def room(queue: Queue, traffic: Traffic, smallest: float, rest: float, now: floa
     if refused is None:
         guesses = traffic.cap < inf or traffic.undecided < max(_FIRST_WINDOW, 2 * traffic.accepted)
         size = (inf if guesses else queue.fits) - load
-    elif queue.fits - load >= worthwhile or traffic.undecided:
+    elif queue.fits - load >= worthwhile or traffic.undecided >= _FIRST_WINDOW:
         size = queue.fits - load
-    elif now >= queue.retest_at:
+    elif now >= queue.retest_at and not traffic.undecided:
         size = max(refused * _RETEST_FACTOR - load, smallest)
     else:
         known = max(queue.fits, load)
