@@ -5,12 +5,14 @@ import os
 import subprocess
 import sys
 import zlib
+from itertools import count
 from pathlib import Path
 
 import pytest
 
 from batch_sentinel import shipped
-from batch_sentinel.sandbox import Fault
+from batch_sentinel.sandbox import Fault, Script
+from batch_sentinel.sandbox.wire import Reply
 
 CAPPED = """
 import resource
@@ -72,3 +74,53 @@ def test_settings_that_are_too_large(capped):
         file.truncate(2**31)
     status, said = capped("check")
     assert (status, "larger than the limit" in said) == (64, True)
+
+
+def test_a_request_line_that_is_too_long(live_world, capped, gigabyte):
+    account = live_world.openai
+    Path("requests.jsonl.gz").write_bytes(gigabyte)
+    _, said = capped("run", "requests.jsonl.gz", "--out", "out")
+    assert ("longer than the limit of 128 MiB" in said, account.calls) == (True, [])
+
+
+def test_a_request_file_that_unpacks_to_too_many_lines(live_world, capped):
+    account = live_world.openai
+    Path("requests.jsonl.gz").write_bytes(zlib.compress(b"\n" * 2**27, wbits=31))
+    _, said = capped("run", "requests.jsonl.gz", "--out", "out")
+    assert ("unpacks to far more" in said, account.calls) == (True, [])
+
+
+def test_settings_that_nest_too_deeply(capped):
+    Path("batch-sentinel.yaml").write_text("version: " + "[" * 900)
+    status, said = capped("check")
+    assert (status, "40 levels" in said) == (64, True)
+
+
+def test_a_receipt_that_is_too_large(capped):
+    with Path("receipt.json").open("wb") as file:
+        file.truncate(2**31)
+    status, said = capped("receipt", "check", "receipt.json")
+    assert (status != 0, "larger than the limit" in said) == (True, True)
+
+
+def test_a_listing_without_end(live_world, capped):
+    account, numbers = live_world.openai, count()
+    item = (batch := account.add(Script(age=60, duration=0))).render(batch.state(), "")
+
+    def page(_):
+        name = f"batch_{next(numbers)}"
+        return Reply.json({"object": "list", "data": [item | {"id": name}], "last_id": name, "has_more": True})
+
+    account._list = page
+    status, said = capped("check")
+    assert (status, "2,000 pages" in said, len(account.calls) <= 2_010) == (3, True, True)
+
+
+def test_a_row_that_is_too_long(capped):
+    with Path("rows.csv").open("wb") as file:
+        file.write(b"text\nx")
+        file.writelines(b"x" * 2**20 for _ in range(400))
+    Path("template.yaml").write_text("model: gpt-5-mini\nmessages: [{role: user, content: '{{ text }}'}]\n")
+    status, said = capped("build", "rows.csv", "--template", "template.yaml", "--out", "out.jsonl")
+    Path("rows.csv").unlink()
+    assert (status, "128 MiB" in said, Path("out.jsonl").exists()) == (2, True, False)

@@ -136,7 +136,7 @@ class CsvSource(Source):
         bare = _QUOTED.sub("x", line)
         delimiter = declared or max(_DELIMITERS, key=bare.count)
         spaced = 0 < bare.count(f"{delimiter} ") == bare.count(delimiter)
-        lines = chain(re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", line), file)
+        lines = chain(re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", line), _lines(file))
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)
         header = [name.strip() for name in self._take(reader, 1, blank)[0]]
         while len(header) > 1 and not header[-1]:
@@ -149,6 +149,14 @@ class CsvSource(Source):
             f"{self.name} is not {self._encoding.removesuffix('-sig').upper()} text. In Excel, save it as 'CSV UTF-8'. "
             "Or give its encoding, such as --encoding cp1252 or --encoding utf-16."
         )
+
+
+def _lines(file: Any) -> Iterator[str]:
+    """Iterating over the file would hold a line of any length in memory."""
+    while line := file.readline(MAX_LINE_BYTES + 1):
+        if len(line) > MAX_LINE_BYTES:
+            raise csv.Error(f"it is over the limit of {MAX_LINE_BYTES // 2**20} MiB")
+        yield line
 
 
 def _is_regular(batch: Any) -> bool:
