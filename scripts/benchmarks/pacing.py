@@ -104,7 +104,7 @@ def simulate(case: Case) -> Result:
     view, provider = View(started_at=_START, earlier_retries=0, named=True), _Provider(case, clock)
     files: Any = _Blank(provider=PROVIDERS["openai"], section_path=lambda _: Path(), discard=lambda _: None)
     cutter = parts.Parts(manifest, view, policy, files, clock, lambda _: None)
-    batches = Batches(files, manifest, view, policy, files, cast(Any, None), clock, lambda _: None)
+    batches = Batches(files, manifest, view, policy, files, cast(Any, None), clock, lambda _: None, lambda *_: None)
     with (
         patch.object(batches, "_poll", provider.poll),
         patch.object(parts, "tokens_of_each", lambda _s, _p, start, stop: [_TOKENS_A_REQUEST] * (stop - start)),

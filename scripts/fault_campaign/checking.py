@@ -44,9 +44,10 @@ def run(world: World) -> None:
 
 
 def _draw(world: World, provider: str) -> Script:
-    """A batch loses all of its requests or none, so that no threshold decides."""
+    """A batch loses at least half of its requests or none, so that no threshold decides."""
     script = draw_script(world.random, provider, ends_within=2400)
     script = replace(script, failed=script.failed and script.requests, answers={})
+    script = replace(script, unrun=script.unrun and max(script.unrun, script.requests // 2))
     return script if world.random.random() < 0.5 else Script(requests=script.requests)
 
 
