@@ -21,13 +21,13 @@ MAX_RATIO, MAX_PEAK_MB, MAX_GROWTH = 1.5, 300, 11
 RIVALS_SIZE, RIVALS_TARGET = 50_000, 8
 _RIVALS = ("batchwizard==0.5.0", "steadybatch==0.2.1")
 _PER_BATCH = 50_000
-# As its README has it, with the checkpoint that lets it resume. It writes no result file.
+# At its fastest: it writes no result file, and no checkpoint, which it would sync to disk for each answer.
 _STEADYBATCH = """
 import json, sys
 from steadybatch import Request, Runner
 from steadybatch.providers.openai_batch import OpenAIBatch
 requests = (Request(line["custom_id"], line["body"]["messages"]) for line in map(json.loads, open(sys.argv[1])))
-print(Runner(OpenAIBatch(), "gpt-4.1-mini", checkpoint=sys.argv[2], poll_every=1).run(requests).ok)
+print(Runner(OpenAIBatch(), "gpt-4.1-mini", poll_every=1).run(requests).ok)
 """
 _REFUSAL = (
     "Your organization has reached the ceiling that its administrator configured for asynchronous workloads during "
@@ -133,7 +133,7 @@ def against_rivals(bench: Bench) -> None:
             return run
 
         ours, wizard = bench.medians(work.run, partial(rival, tools / "batchwizard", "process", work.requests))
-        steady = rival(tools / "python", "-c", _STEADYBATCH, work.requests, "checkpoint.db")  # Once: it is slow.
+        steady = rival(tools / "python", "-c", _STEADYBATCH, work.requests)  # Once: it is slow.
     heading(f"A job of {work.size:,} chat requests", "CPU", "Times ours", "Peak memory")
     row("`run`", duration(ours), "", bench.peak(ours, MAX_PEAK_MB))
     for name, run in zip(_RIVALS, (wizard, steady), strict=True):
