@@ -38,11 +38,13 @@ def main() -> int:
     usual = f"all but {', '.join(LONG_PARTS)}"
     parser.add_argument("--only", choices=parts, action="append", help=f"a table; may be repeated (default {usual})")
     parser.add_argument("--case", action="append", default=[], help="only the rows with these words; may be repeated")
-    parser.add_argument("--rounds", type=int, default=3, help="runs of each process; a slow one runs once (default 3)")
+    parser.add_argument(
+        "--rounds", type=int, help="runs of each process (default 3, and 1 for most rows beside the main ones)"
+    )
     parser.add_argument("--scale", type=float, default=1, help="share of the full size, which the targets are set for")
     options = parser.parse_args()
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
-    print(f"{machine}. CPU time of whole processes, median of {options.rounds}.")
+    print(f"{machine}. CPU time of whole processes.")
     bench = Bench(options.scale, options.rounds, options.case)
     for name in options.only or PARTS:
         parts[name](bench)

@@ -43,7 +43,7 @@ class Case:
     provider: str = "openai"
     paced: bool = False
     retried: bool = False
-    rounds: int | None = None
+    rounds: int = 3
 
 
 _USUAL, _LARGE = Case("plain chat", 100_000), Case("chat, ten times as many", 1_000_000, rounds=1)

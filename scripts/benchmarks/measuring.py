@@ -18,7 +18,7 @@ class Run(NamedTuple):
 
 
 class Bench:
-    def __init__(self, scale: float, rounds: int, cases: Sequence[str] = ()) -> None:
+    def __init__(self, scale: float, rounds: int | None, cases: Sequence[str] = ()) -> None:
         self.scale, self.rounds, self._cases = scale, rounds, cases
         self.all_met = True
 
@@ -28,9 +28,9 @@ class Bench:
     def wants(self, case: str) -> bool:
         return not self._cases or any(words.lower() in case.lower() for words in self._cases)
 
-    def medians(self, *rivals: Callable[[], Run], rounds: int | None = None) -> list[Run]:
+    def medians(self, *rivals: Callable[[], Run], rounds: int = 3) -> list[Run]:
         """The median times and the highest peak of each. They take turns, so that a busy spell slows them all."""
-        turns = [[rival() for rival in rivals] for _ in range(rounds or self.rounds)]
+        turns = [[rival() for rival in rivals] for _ in range(self.rounds or rounds)]
         figures = (zip(*runs, strict=True) for runs in zip(*turns, strict=True))
         return [Run(median(seconds), median(walls), max(peaks)) for seconds, walls, peaks in figures]
 

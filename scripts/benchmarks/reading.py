@@ -41,9 +41,9 @@ _JQ_RULE = {
 def sentinel(bench: Bench) -> None:
     heading("`check`", "Paging with httpx", "Ours", "Ratio", "Ratio by the clock", "Peak memory")
     for name, size, configure, target, rounds in (
-        ("batches", 10_000, None, 1.5, None),
-        (f"batches in {_PIPELINES} pipelines", 10_000, _with_pipelines, 3, None),
-        ("batches, with a jq rule", 10_000, _with_jq_rule, 3, None),
+        ("batches", 10_000, None, 1.5, 3),
+        (f"batches in {_PIPELINES} pipelines", 10_000, _with_pipelines, 3, 3),
+        ("batches, with a jq rule", 10_000, _with_jq_rule, 3, 3),
         ("batches, ten times as many", 100_000, None, 1.5, 1),
     ):
         if bench.wants(name):
@@ -76,7 +76,7 @@ def fill(account: Account, size: int) -> None:
     for number in range(size):
         script = Script(
             age=3600 + (size - number) * 36_000 / size,
-            requests=1000 + number,
+            requests=1000 + number if number % 1000 else 1000,
             metadata={"team": f"team-{number % _PIPELINES}"},
             duration=None if number % 100 == 1 else 600,
             ending="completed" if number % 1000 else "failed",

@@ -36,7 +36,9 @@ def other_shapes(bench: Bench) -> None:
         if bench.wants(name):
             with _batch(bench, kind, size) as batch:
                 parsing, ours = bench.medians(
-                    partial(contenders.baseline, batch.requests, batch.results), partial(contenders.reconcile, batch)
+                    partial(contenders.baseline, batch.requests, batch.results),
+                    partial(contenders.reconcile, batch),
+                    rounds=1,
                 )
             ratio = bench.at_most(ours.seconds / parsing.seconds, MAX_SHAPE_RATIO)
             row(name, f"{batch.counts.total():,}", duration(parsing), duration(ours), ratio, megabytes(ours.peak_bytes))

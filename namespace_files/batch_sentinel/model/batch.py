@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any, Self
 
 import msgspec
@@ -39,6 +40,7 @@ class State(StrEnum):
 ENDED = frozenset({State.COMPLETED, State.FAILED, State.EXPIRED, State.CANCELLED})
 
 
+@lru_cache(maxsize=64)
 def canonical_endpoint(endpoint: str) -> str:
     """Some servers leave out the /v1."""
     return "/v1/" + endpoint.strip("/").removeprefix("v1/")
@@ -138,9 +140,9 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
         """Requests that failed, and in a completed batch also those that no count explains."""
         if self.state is not State.COMPLETED:
             return self.failed
-        if self.unanswered is None:
+        if (unanswered := self.unanswered) is None:
             return self.failed or None
-        return max(self.failed or 0, self.unanswered - (self.cancelled or 0))
+        return max(self.failed or 0, unanswered - (self.cancelled or 0))
 
     @property
     def was_cancelled(self) -> bool:
@@ -177,7 +179,8 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
         """What rules read as $observed.batch."""
         facts: dict[str, Any] = msgspec.to_builtins(self)
         facts.update(ended=self.ended, unanswered=self.unanswered, lost=self.lost, lacks_output=self.lacks_output)
-        return facts | {"input_file": self.input_file}
+        facts["input_file"] = self.input_file
+        return facts
 
 
 # For the names of the facts, which rules are linted against.

@@ -105,6 +105,8 @@ def partly_usable(flaw: Flaw) -> Flaw:
 
 def overall(parts: Sequence[Judged], asked: int | None = None) -> Judged:
     """Judges a reply with several choices, images or calls by the worst of them."""
+    if len(parts) == 1 and asked is None and not isinstance(parts[0], Flaw):  # nearly every reply
+        return parts[0]
     if flaws := [part for part in parts if isinstance(part, Flaw)]:
         flaw = min(flaws, key=lambda each: (_WORST_FIRST.index(each.outcome), each.retryable))
         return flaw if sum(each.retryable for each in flaws) == len(parts) else partly_usable(flaw)

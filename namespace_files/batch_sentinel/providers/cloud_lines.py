@@ -43,7 +43,10 @@ def is_object(raw: Raw) -> bool:
 
 def id_of(*members: object) -> str | None:
     """The first that is set. A number is an id too."""
-    return next((str(each) for each in members if type(each) in (str, int) and each != ""), None)
+    for each in members:
+        if type(each) in (str, int) and each != "":
+            return str(each)
+    return None
 
 
 def _plain(value: Any) -> Any:

@@ -58,13 +58,18 @@ class HealthRules:
         worst_first = sorted(self.file.rules, key=lambda rule: rule.severity != "CRITICAL")
         self._rules = {scope: [rule for rule in worst_first if rule.scope == scope] for scope in facts}
         self._paths = {scope: compile_checks(document, self._checks(scope)) for scope in facts}
-        # Most rules start with a check of one fact against a literal, which settles them for all batches alike.
-        self._gates = {
-            scope: {rule.id: fact for rule in rules if (fact := self._gate_of(rule))}
+        # Most rules start with a check of one fact against a literal: a gate, which is tried once for each value.
+        self._gates: dict[Scope, dict[str, Callable[[Any], int]]] = {
+            scope: {
+                fact: lru_cache(maxsize=256, typed=True)(self._gate(scope, fact))
+                for fact in set(map(self._gate_fact, rules))
+                if fact
+            }
             for scope, rules in self._rules.items()
         }
-        self._gate_facts = {scope: tuple(set(gates.values())) for scope, gates in self._gates.items()}
-        self._past_their_gates = lru_cache(maxsize=4096, typed=True)(self._try_gates)
+        self._rules_without = lru_cache(maxsize=256)(
+            lambda scope, shut: [rule for index, rule in enumerate(self._rules[scope]) if not shut >> index & 1]
+        )
 
     def prepare(self, scope: Scope, subjects: Iterable[tuple[Mapping[str, Any], Mapping[str, Any]]]) -> None:
         """Makes `fired` faster for these facts and inputs. They are read only if a rule needs jq."""
@@ -74,11 +79,11 @@ class HealthRules:
         """The rules whose checks all hold. An unknown result does not count as holding."""
         values = self._paths[scope].read({"observed": {scope: facts}, "input": inputs})
         reported: set[str] = set()
-        try:
-            rules = self._past_their_gates(scope, *map(facts.get, self._gate_facts[scope]))
-        except TypeError:  # One of those facts is a list or an object.
-            rules = self._rules[scope]
-        for rule in rules:
+        shut = 0
+        for fact, gate in self._gates[scope].items():
+            if not isinstance(value := facts.get(fact), (dict, list, tuple)):
+                shut |= gate(value)
+        for rule in self._rules_without(scope, shut):
             if rule.group in reported:
                 continue
             # A loop, since all() and its generator would cost more than the one check on which most rules fail.
@@ -89,14 +94,15 @@ class HealthRules:
                 reported.add(rule.group or rule.id)
                 yield rule
 
-    def _gate_of(self, rule: HealthRule) -> str | None:
+    def _gate_fact(self, rule: HealthRule) -> str | None:
         first = rule.when[0]
         members = self._paths[rule.scope].members.get(first.path, [])
         return members[-1] if members[:-1] == ["observed", rule.scope] and not is_path(first.expected) else None
 
-    def _try_gates(self, scope: Scope, *known: object) -> list[HealthRule]:
-        values = self._paths[scope].read({"observed": {scope: dict(zip(self._gate_facts[scope], known, strict=True))}})
-        return [rule for rule in self._rules[scope] if rule.id not in self._gates[scope] or rule.when[0].holds(values)]
+    def _gate(self, scope: Scope, fact: str) -> Callable[[Any], int]:
+        """From a value of the fact to the rules that it shuts out, with a bit for each."""
+        checks = {1 << n: rule.when[0] for n, rule in enumerate(self._rules[scope]) if self._gate_fact(rule) == fact}
+        return lambda value: sum(bit for bit, check in checks.items() if not check.holds({check.path: value}))
 
     def _checks(self, scope: Scope) -> list[Placed]:
         return [

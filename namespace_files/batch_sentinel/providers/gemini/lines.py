@@ -329,7 +329,7 @@ def _read_result(text: bytes, expectations: Mapping[str, Expectation]) -> Answer
     line = _decode_result(text)
     if line.key is None and line.custom_id is not None:
         return OPENAI_FORMAT.read_result(text, expectations)
-    error = next(filter(None, map(failure_of, filter(None, (line.error, line.status)))), None)
+    error = (failure_of(line.error) if line.error else None) or (failure_of(line.status) if line.status else None)
     if line.response is None:
         return Answer(line.key, error or UNKNOWN_SHAPE)
     answer = _answer(line.key, line.response, expectations.get(line.key or "", PLAIN), error)
