@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import msgspec
 
-from . import documents
 from .errors import UsageError
 from .inputs import read_path
 from .model.schemas import subschemas
@@ -56,6 +55,8 @@ class Checks(msgspec.Struct, frozen=True, kw_only=True):
                 raise UsageError(f"The check '{one_line(each, 200)}' {problem}")
         if schema is None:
             return cls(programs=distinct)
+        from . import documents  # It loads YAML, which `reconcile` does not otherwise need.
+
         is_file = isinstance(schema, Path) or (isinstance(schema, str) and not schema.lstrip().startswith("{"))
         path = read_path("answer_schema", str(schema)) if is_file else None
         name = str(path or "The answer schema")

@@ -125,7 +125,9 @@ def screened(messages: Sequence[str], requests: Iterable[bytes] | None) -> list[
     for text in _lower_case_blocks(requests, only_ascii) if any(suspects) else ():
         for index, found in enumerate(suspects):
             open_suspects = found[: bisect(found, (ends[index], ""))]
-            ends[index] = next((start for start, words in open_suspects if words in text), ends[index])
+            # One character is found many times as fast, and rules out a script that the requests do not use.
+            quoted = (start for start, words in open_suspects if words[:1] in text and words in text)
+            ends[index] = next(quoted, ends[index])
     return list(map(_up_to, messages, ends))
 
 
