@@ -14,6 +14,7 @@ from batch_sentinel.sandbox.batch import Batch
 from benchmarks.batches import CHAT, EMBEDDINGS, MESSAGES, Kind, Lines
 from benchmarks.contenders import baseline, lines_in, variables
 from benchmarks.measuring import Bench, Run, duration, heading, measure, require, row, temporary_folder
+from benchmarks.shapes import JSON_ANSWERS
 from lab.cache import cached
 from lab.processes import run_quietly
 
@@ -122,7 +123,7 @@ def _measure(bench: Bench, case: Case) -> Run:
 def against_rivals(bench: Bench) -> None:
     tools = cached("-".join(_RIVALS), _install) / "bin"
     with temporary_folder() as folder:
-        work = Work(folder, bench.scaled(RIVALS_SIZE))
+        work = Work(folder, bench.scaled(RIVALS_SIZE), JSON_ANSWERS)  # steadybatch takes no other answers.
 
         def rival(*command: str | Path) -> Run:
             with work.account() as account:

@@ -152,6 +152,7 @@ _GEMINI_VECTORS = Kind(
     dimension=768,
     patterns=100,
 )
+JSON_ANSWERS = _chat({"response_format": {"type": "json_object"}}, lambda texts: {"content": json.dumps(_value(texts))})
 # Each with its number of lines.
 SHAPES = {
     "one schema": (_structured({}), 50_000),
