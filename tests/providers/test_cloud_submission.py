@@ -11,6 +11,7 @@ from batch_sentinel.jobs import submitter
 from batch_sentinel.jobs.preflight import preflight
 from batch_sentinel.providers import PROVIDERS
 from batch_sentinel.sandbox import Fault, Script
+from batch_sentinel.task import forms
 from tests.providers.request_lines import MODELS, file_for, write
 
 CLAUDE = {"max_tokens": 50, "messages": [{"role": "user", "content": "Hello"}]}
@@ -107,6 +108,11 @@ def test_an_outline_keeps_the_forced_tool_of_converse_and_no_description(world, 
         ("bedrock", NOVA, {"messages": [{"role": "system", "content": [{"text": "A"}]}]}, None, "invalid_role"),
         ("bedrock", TITAN, {"inputText": ""}, None, "invalid_input"),
         ("bedrock", "mistral.mistral-large-2402-v1:0", {"prompt": "Hello"}, None, "unknown_model_family"),
+        ("bedrock", NOVA, ON_BEDROCK, None, "wrong_family"),
+        ("bedrock", f"us.{LLAMA}", ON_BEDROCK, None, "wrong_family"),
+        ("bedrock", MODELS["bedrock"], {"inputText": "Hello"}, None, "wrong_family"),
+        ("bedrock", MODELS["bedrock"], CONVERSE | {"schemaVersion": "messages-v1"}, None, "wrong_family"),
+        ("bedrock", TITAN, CONVERSE, None, "wrong_family"),
         ("vertex", "claude-haiku-4-5", CLAUDE, "custom_id", "invalid_version"),
         ("vertex", "claude-haiku-4-5", ON_VERTEX, "key", "missing_id"),
         ("vertex", "claude-haiku-4-5", GEMINI, "key", "wrong_family"),
@@ -149,19 +155,23 @@ def test_too_few_records_are_refused_before_any_call_and_never_padded(account, s
 @pytest.mark.parametrize(
     ("provider", "setting"), [("bedrock", "role_arn"), ("bedrock", "bucket"), ("vertex", "bucket")]
 )
-def test_a_missing_setting_is_named_before_anything_is_uploaded(world, account, provider, submit, setting):
+def test_a_missing_setting_is_named_before_anything_is_uploaded(world, account, provider, submit, command, setting):
     world.account(provider, **{setting: None})
-    refused = submit()
-    assert (refused.status, f"needs `{setting}`" in refused.message, uploads(account)) == ("REFUSED", True, [])
+    with pytest.raises(batch_sentinel.UsageError, match=f"needs `{setting}`"):
+        submit()
+    done = command("run", file_for(provider), "--model", MODELS[provider], "--out", "out", "--dry-run")
+    assert (done.status, f"needs `{setting}`" in done.err, account.calls) == (64, True, [])
 
 
 @both
 @pytest.mark.parametrize("cause", ["was denied", "bucket does not exist"])
-def test_a_wrong_bucket_is_named_and_the_api_is_not_blamed(account, submit, cause):
+def test_a_wrong_bucket_is_named_and_the_api_is_not_blamed(account, provider, submit, cause):
     account.denied.add(account.settings["bucket"]) if cause == "was denied" else account.buckets.clear()
     refused = submit()
     assert (refused.reason, account.created) == ("upload_failed", [])
     assert (cause in refused.message, account.base_url in refused.message) == (True, False)
+    wanted = {"bedrock": "s3:PutObject", "vertex": "storage.objects.create"}[provider]
+    assert (wanted if cause == "was denied" else "Cannot write") in refused.message
 
 
 @both
@@ -280,3 +290,92 @@ def test_a_job_is_joined_even_if_vertex_does_not_repeat_the_keys(account, run, m
     assert sorted(json.loads(line)["key"] for line in Path("out/usable.jsonl").read_text().splitlines()) == [
         f"r{number}" for number in range(6)
     ]
+
+
+def test_a_model_that_does_not_show_its_family_is_not_compared():
+    profile = "arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/a1b2c3"
+    assert preflight(lines_of("bedrock", ON_BEDROCK), model=profile).problems == []
+
+
+def test_a_missing_model_is_one_problem_and_a_stray_one_is_a_problem_of_its_line():
+    assert preflight(lines_of("bedrock", ON_BEDROCK)).problem_counts == {"missing_model": 1}
+    bodies = [ON_BEDROCK | {"model": "x"}, *[ON_BEDROCK] * 99]
+    file = write(*({"recordId": f"r{number}", "modelInput": body} for number, body in enumerate(bodies)))
+    assert {problem.line for problem in preflight(file, model=MODELS["bedrock"]).problems} == {1}
+
+
+@both
+def test_the_reason_for_a_refused_create_call_is_shown_whole(account, submit):
+    said = "1 validation error detected: Value 'claude haiku' at 'modelId' cannot be assumed by Bedrock"
+    account.fail(Fault(status=400, body=json.dumps({"message": said}).encode()), method="POST", path="(-job|Jobs)$")
+    assert said in submit().message
+
+
+@pytest.mark.parametrize(
+    ("provider", "url", "in_create"),
+    [
+        ("openai", "https://api.openai.com/v1", False),
+        ("azure_openai", "https://acme.openai.azure.com/openai/v1", False),
+        ("openai", "https://llm.example.com/v1", True),
+        *((name, PROVIDERS[name].base_url, True) for name in ("anthropic", "gemini", "mistral", "together", "xai")),
+    ],
+)
+def test_errors_are_screened_wherever_the_call_may_have_read_the_requests(provider, url, in_create):
+    may_quote = PROVIDERS[provider].submission.may_quote_requests
+    assert (may_quote(url, in_upload=True), may_quote(url, in_upload=False)) == (True, in_create)
+
+
+@pytest.mark.parametrize(
+    ("provider", "permission"),
+    [("bedrock", "bedrock:StopModelInvocationJob"), ("vertex", "aiplatform.batchPredictionJobs.cancel")],
+)
+def test_a_cancel_that_is_denied_names_its_permission(live_world, command, provider, permission):
+    account = live_world.account(provider)
+    batch = account.add(Script(duration=10**6))
+    account.fail(Fault(status=403), method="POST", times=None)
+    done = command("cancel", batch.id, "--yes")
+    assert (permission in done.out + done.err, "secret must be" in done.out + done.err) == (True, False)
+
+
+@pytest.mark.parametrize("provider", ["bedrock"])
+def test_a_quota_of_jobs_does_not_advise_more_jobs(account, submit):
+    account.queue_limit = 10
+    message = submit().message
+    assert ("higher quota" in message, "split" in message) == (True, False)
+
+
+@pytest.mark.parametrize("provider", ["vertex"])
+def test_a_wrong_project_is_not_blamed_on_an_id(world, account, submit):
+    world.account("vertex", project="wrong")
+    assert "Check the `project` and `region`" in submit().message
+
+
+@pytest.mark.parametrize(
+    ("provider", "name"),
+    [
+        ("bedrock", "arn:aws:bedrock:eu-west-9:123456789012:model-invocation-job/abcdefghijkl"),
+        ("vertex", "projects/{project}/locations/europe-west9/batchPredictionJobs/1"),
+        ("vertex", "projects/another/locations/{region}/batchPredictionJobs/1"),
+        ("vertex", "projects/987/locations/{region}/batchPredictionJobs/1"),
+    ],
+)
+def test_a_name_of_another_region_or_project_is_answered_at_once(world, account, name):
+    account.add()
+    world.openai.add()
+    start = world.clock.now()
+    verdict = batch_sentinel.verify(name.format(**account.settings), secrets=world.secrets, clock=world.clock)
+    assert (verdict.verdict, verdict.reason, world.clock.now() - start) == ("UNVERIFIABLE", "batch_not_found", 0)
+
+
+@pytest.mark.parametrize("provider", ["vertex"])
+def test_an_unsent_request_to_claude_is_rejected_under_its_custom_id(account, run):
+    account.default_script = Script(duration=0, answers={"empty": 2})
+    run(lines_of("vertex", ON_VERTEX, "custom_id", 6), model="claude-haiku-4-5", trial=2, retries=0)
+    rejected = [json.loads(line) for line in Path("out/rejected.jsonl").read_text().splitlines()]
+    assert [each.get("custom_id") for each in rejected if each.get("reason") == "not_sent"] == ["r2", "r3", "r4", "r5"]
+
+
+@both
+def test_a_missing_model_is_asked_for_in_the_terms_of_each_front_end(submit):
+    message = submit(model=None).message
+    assert ("with --model" in message, 'in "Model" (model)' in forms.with_model_field(message)) == (True, True)

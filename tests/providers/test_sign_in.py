@@ -1,5 +1,6 @@
 """Sign-in with the clouds' own libraries. A default chain always finds explicit credentials here, or is replaced."""
 
+import base64
 import json
 import subprocess
 import sys
@@ -196,11 +197,14 @@ def test_a_token_that_an_error_quotes_is_masked(world, account, monkeypatch):
     assert "Not [key]" in only_finding(world)[1]
 
 
-@pytest.mark.parametrize(("name", "extra"), [("bedrock", "aws"), ("vertex", "gcp"), ("azure_openai", "azure")])
-def test_a_missing_extra_fails_one_account_and_gives_the_command(world, name, account, extra, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "package"),
+    [("bedrock", "botocore"), ("vertex", "google-auth requests"), ("azure_openai", "azure-identity")],
+)
+def test_a_missing_extra_fails_one_account_and_gives_the_command(world, name, account, package, monkeypatch):
     monkeypatch.setitem(sys.modules, f"batch_sentinel.providers.{name}.sign_in", None)
     world.openai.add()
-    assert f"pip install 'batch-sentinel[{extra}]'" in only_finding(world)[1]
+    assert f"pip install {package}." in only_finding(world)[1]
     assert world.check().batches == 1
 
 
@@ -270,3 +274,29 @@ def test_settings_that_could_not_sign_in_are_refused_with_one_cause(entry, compl
     with pytest.raises(UsageError, match=complaint) as caught:
         settings.parse(f"version: 1\naccounts:\n  a: {{{entry}}}\n")
     assert str(caught.value).count("accounts.a") == 1
+
+
+GOOGLE = {"type": "service_account", "private_key": "hidden"}
+ENTRA = json.dumps({"tenant_id": "t", "client_id": "c", "client_secret": "hidden"})
+
+
+@pytest.mark.parametrize(
+    ("provider", "value", "hint"),
+    [
+        ("gemini", json.dumps(GOOGLE), "`provider: vertex`"),
+        ("gemini", json.dumps(GOOGLE, indent=2), "`provider: vertex`"),
+        ("gemini", base64.b64encode(json.dumps(GOOGLE).encode()).decode(), "`provider: vertex`"),
+        ("groq", '{"AccessKeyId": "a", "SecretAccessKey": "hidden"}', "`provider: bedrock`"),
+        ("anthropic", "aws_access_key_id=a aws_secret_access_key=hidden", "`provider: bedrock`"),
+        ("openai", ENTRA, "`provider: azure_openai`"),
+        ("azure_openai", f"'{ENTRA}'", "no quotes around it"),
+        ("azure_openai", json.dumps(ENTRA), "no quotes around it"),
+        ("mistral", '{"api_key": "hidden"}', "the API key alone"),
+        ("xai", "-----BEGIN PRIVATE KEY----- hidden", "the API key alone"),
+    ],
+)
+def test_credentials_are_never_sent_as_an_api_key(world, provider, value, hint):
+    account = world.account(provider)
+    world.secrets[world.settings["accounts"][provider]["secret"]] = value
+    _, text = only_finding(world)
+    assert (hint in text, "hidden" in text, account.calls) == (True, False, [])

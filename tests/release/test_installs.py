@@ -38,10 +38,10 @@ def test_it_runs_a_job_without_the_extras_and_with_them(source, sources, live_wo
     job = ("run", request_file("openai", 5), "--max-batch-requests", "2", "--account", "openai")
     assert run(*job, "--out", "plain")["verdict"] == "VERIFIED"
     assert run("table", "plain", "--out", "rows.csv")["rows"] == 5
-    assert "batch-sentinel[tables]" in run("table", "plain", "--out", "rows.parquet")["error"]
+    assert "pip install pyarrow" in run("table", "plain", "--out", "rows.parquet")["error"]
     clouds = [live_world.account(name) for name in ("bedrock", "vertex")]
     batches = dict(zip(("bedrock", "vertex"), (account.add().id for account in clouds), strict=True))
-    assert "batch-sentinel[aws]" in run("verify", batches["bedrock"], "--account", "bedrock")["next_step"]
+    assert "pip install botocore" in run("verify", batches["bedrock"], "--account", "bedrock")["next_step"]
 
     install("[aws,azure,gcp,tables]")
     assert run(*job, "--out", "full", "--key", "other")["verdict"] == "VERIFIED"

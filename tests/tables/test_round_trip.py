@@ -92,9 +92,9 @@ def test_csv_needs_no_extra_and_parquet_names_it(world, monkeypatch):
         monkeypatch.setitem(sys.modules, name, None)
     assert batch_sentinel.build(write_csv(), template=chat(), out="requests.jsonl").requests
     assert batch_sentinel.table("results", out="answers.csv").rows == 10
-    with pytest.raises(UsageError, match=r"pip install 'batch-sentinel\[tables\]'"):
+    with pytest.raises(UsageError, match=r"pip install pyarrow$"):
         batch_sentinel.table("results", out="answers.parquet")
-    with pytest.raises(UsageError, match=r"pip install 'batch-sentinel\[tables\]'"):
+    with pytest.raises(UsageError, match=r"pip install amazon\.ion$"):
         batch_sentinel.build(write("rows.ion", "{id: 1}"), template=chat(), out="requests.jsonl")
 
 

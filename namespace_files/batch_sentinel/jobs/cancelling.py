@@ -117,7 +117,7 @@ def cancel(target: Target, clock: Clock) -> Cancelled:
                         raise
                     running = batch.state in (State.CANCELLING, State.CANCELLED)
         except ProviderError as error:
-            problem = f"{error}. {account.fix_for(error)}"
+            problem = f"{error}. {account.fix_for(error, 'cancel')}"
     return Cancelled(
         batch_id=batch.id, account=account.name, status=batch.status, cancelled=running and not problem, problem=problem
     )

@@ -14,6 +14,7 @@ from msgspec.structs import astuple, replace
 
 from ..model.answer import Outcome
 from ..prices.cost import add_costs
+from ..providers.cloud_lines import members_of
 from ..results.summary import (
     MAX_ERRORS,
     MAX_EXAMPLES,
@@ -185,7 +186,7 @@ class _Merger:
         return encode({"outcome": outcome, "batch_id": part.batch_id, "result": msgspec.Raw(line.rstrip())}) + b"\n"
 
     def _write_absent(self, place: Part | Gap, deciding: dict[str, int]) -> None:
-        id_member, unread = submission_of(self._rounds.provider.name).id_member, isinstance(place, Part)
+        submission, unread = submission_of(self._rounds.provider.name), isinstance(place, Part)
         cancelled = self._manifest.cancelled_with is not None and not unread
         remarks = {
             "outcome": Outcome.CANCELLED if cancelled else Outcome.MISSING,
@@ -194,5 +195,6 @@ class _Merger:
         for line in self._rounds.lines(place):
             if (request_id := self._outcomes.id_of(line)) not in deciding:
                 self._count(remarks["outcome"], request_id)
+                id_member = submission.for_line(members_of(line)).id_member
                 self._put(REJECTED_FILE, encode({id_member: request_id, **remarks}) + b"\n")
                 self._offer(line + b"\n", held=unread)

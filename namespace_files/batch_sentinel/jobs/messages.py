@@ -12,7 +12,6 @@ from ..errors import Failure, ProviderError, TransientError, UsageError
 from ..model.batch import Batch, State
 from ..model.failures import Cause
 from ..model.redaction import screened
-from ..providers.account import Account
 from ..text import counted
 from ..times import iso, span
 from ..transport.connection import RefusalError
@@ -21,7 +20,7 @@ from .order import Detail, Hindrance, Order, Status, Submission
 from .record import Intent
 from .request_file import RequestFile
 
-NO_BATCH = "no_batch"
+NO_BATCH, UPLOAD_FAILED = "no_batch", "upload_failed"
 _CANDIDATES_NAMED = 10
 # The provider's words follow ours.
 _PROVIDERS_WORDS = re.compile(r"(.*?HTTP \d+[^:]*: )(.*)")
@@ -54,7 +53,7 @@ class Wording:
             batch = batch.with_error_messages(lambda messages: _without_prompts(messages, self.order.file))
             sentences += [advice.outcome(batch, found.now), self._next_step(batch, found) if obstacle else ""]
         else:
-            fix = self.order.account.fix_for(batch)
+            fix = self.order.account.fix_for(batch, "read")
             sentences.append(f"Its state could not be read. {str(batch).rstrip('.')}. {fix} Then run again.")
         status = {None: Status.ADOPTED, "batch_unreadable": Status.UNKNOWN}.get(obstacle, Status.REFUSED)
         message, reason = " ".join(filter(None, sentences)), obstacle or "already_submitted"
@@ -86,7 +85,7 @@ class Wording:
         return f"{way} {new_job}" if found.stale and not batch.never_ran else way
 
     def refused(self, reason: str, error: Exception) -> Submission:
-        cause, next_step = error_text(error, self.order.file), remedy(error, self.order.account)
+        cause, next_step = self._text_of(error, in_upload=reason == UPLOAD_FAILED), _remedy(error, self.order)
         message = f"{cause}. No batch was created. {next_step} Then run again."
         return self._ending(Status.REFUSED, reason, message, detail=_detail(error, untried=True))
 
@@ -119,7 +118,7 @@ class Wording:
     def not_listed_yet(self, error: ProviderError | None, settled_at: float) -> Submission:
         cause = "An earlier run may have made one"
         if error:
-            cause = f"The create call had no clear answer. {error_text(error, self.order.file)}"
+            cause = f"The create call had no clear answer. {self._text_of(error, in_upload=False)}"
         return self._ending(
             Status.UNKNOWN,
             "not_listed_yet",
@@ -139,6 +138,13 @@ class Wording:
             f"Then run again with {self.adopt} if the batch is there, or with {self.again} if it is not.",
             candidates=[batch.id for batch in candidates],
         )
+
+    def _text_of(self, error: Exception, *, in_upload: bool) -> str:
+        order = self.order
+        may_quote = order.submission.may_quote_requests(order.account.base_url, in_upload=in_upload)
+        if may_quote and isinstance(error, ProviderError) and (parts := _PROVIDERS_WORDS.fullmatch(str(error))):
+            return (parts[1] + _without_prompts([parts[2]], order.file)[0]).rstrip(".")
+        return str(error).rstrip(".")
 
     def _with_batch(
         self, status: Status, reason: str, message: str, intent: Intent, skew: float, *, verifiable: bool
@@ -171,12 +177,6 @@ def _detail(error: Exception, *, untried: bool) -> Detail:
     )
 
 
-def error_text(error: Exception, file: RequestFile) -> str:
-    if isinstance(error, ProviderError) and (parts := _PROVIDERS_WORDS.fullmatch(str(error))):
-        return (parts[1] + _without_prompts([parts[2]], file)[0]).rstrip(".")
-    return str(error).rstrip(".")
-
-
 def _without_prompts(messages: list[str], file: RequestFile) -> list[str]:
     try:
         return screened(messages, file.lines())
@@ -184,18 +184,27 @@ def _without_prompts(messages: list[str], file: RequestFile) -> list[str]:
         return screened(messages, None)
 
 
-def remedy(error: Exception, account: Account) -> str:
+def _remedy(error: Exception, order: Order) -> str:
+    account = order.account
     if not isinstance(error, ProviderError):
         return "Wait until the file is completely written."
     if error.failure is Failure.KEY_REJECTED and account.sign_in:
         return f"Check that the account's identity is valid, and has {account.sign_in.access_to_submit}."
     if error.failure is Failure.KEY_REJECTED:
         return f"Put a valid {account.provider.title} key that may create batches into {account.secret_name}."
+    if error.failure is Failure.NOT_FOUND and order.model:
+        return f"Check that the account can use the model {order.model}. {account.fix_for(error)}"
     if error.failure not in (Failure.UNAVAILABLE, Failure.REFUSED):
         return account.fix_for(error)
+    return _remedy_by_cause(error, order)
+
+
+def _remedy_by_cause(error: ProviderError, order: Order) -> str:
     if error.http_status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
         return "The file is too large for the provider, or for a proxy on the way: split it."
     cause = error.cause if isinstance(error, RefusalError) else None
+    if cause is Cause.QUEUE_FULL and order.submission.limits_batches:
+        return "The account has reached a quota: wait for other batches to end, or ask for a higher quota."
     if cause is Cause.QUEUE_FULL:
         return "The queue is full: wait for other batches to end, or split the file."
     if cause is Cause.OUT_OF_CREDIT:

@@ -12,7 +12,7 @@ from ..times import iso, span
 from ..verification.job_receipt import Stage, Stop
 from .adoption import ALREADY_FINISHED, SAME_JOB_FOR
 from .manifest import Manifest, Round
-from .order import Submission, account_for, preflight_for
+from .order import Submission, account_for, preflight_for, require_settings
 from .policy import Policy
 from .record import REMEMBERED_FOR
 from .sections import Section, Splitter
@@ -62,6 +62,7 @@ def survey(path: Path, accounts: list[Account], model: str | None, folder: Path)
 
 def fitted(policy: Policy, account: Account, most_tokens: int | None) -> Policy:
     """With the limits of the account and of its provider."""
+    require_settings(account)
     fewest = account.provider.submission.min_requests if account.provider.submission else 1
     for name in ("max_batch_requests", "trial"):
         if (getattr(policy, name) or fewest) < fewest:

@@ -159,6 +159,14 @@ def read_key(key: str | None) -> str | None:
     return key
 
 
+def require_settings(account: Account) -> None:
+    """Those that only submitting needs."""
+    needed = account.provider.submission.needed_settings if account.provider.submission else ()
+    if missing := " and ".join(f"`{name}`" for name in needed if not getattr(account.cloud, name)):
+        title = account.provider.title
+        raise UsageError(f"To submit to {title}, the account {account.name} needs {missing} in the settings.")
+
+
 def read_order(
     path: Path, accounts: list[Account], key: str | None, labels: dict[str, str] | None = None, model: str | None = None
 ) -> Order | Submission:
@@ -168,6 +176,7 @@ def read_order(
         return found
     account, file = account_for(found, accounts), found.file(path)
     require_a_key([account])
+    require_settings(account)
     return Order(account, file, key or found.digest, key is not None, _origin(file), labels or {})
 
 

@@ -175,7 +175,7 @@ class _Scan:
         self.submission: SubmissionApi | None = None
         self.model, self._split, self._choose = model, split, choose
         self.requests = self.size = self._inputs = 0
-        self.needs_requests = self.lacks_model = self._has_begun = False
+        self.needs_requests = self.lacks_model = self._has_begun = self._asked_for_model = False
         self.digest = hashlib.sha256()
         self.problems: list[Problem] = []
         self.counts: Counter[str] = Counter()
@@ -281,11 +281,13 @@ class _Scan:
         if not submission.model_on_batch:
             return parameters
         own = _text_in(parameters, "model")
-        return parameters | {"model": submission.model_name(own) if own else self.model}
+        return parameters | {"model": self.model or (submission.model_name(own) if own else None)}
 
     def _check_model(self, submission: SubmissionApi, own: object) -> LineProblems:
         if own is None and self.model is None:
-            yield "missing_model", f"{submission.title} needs a model for the batch. Give --model, or the input model."
+            if not self._asked_for_model:  # One option fixes every line.
+                yield "missing_model", f"{submission.title} needs a model for the batch. Give it with --model."
+            self._asked_for_model = True
         elif own is not None and not (isinstance(own, str) and submission.model_name(own)):
             yield "missing_model", "The line's model is not a name. Fill it in, or remove it."
         elif own and self.model and submission.model_name(own) != self.model:

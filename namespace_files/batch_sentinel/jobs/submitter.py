@@ -17,7 +17,7 @@ from ..providers.listing import Listing
 from ..times import HOUR, MINUTE, iso
 from ..transport.connection import Connection, RefusalError
 from .adoption import SAME_JOB_FOR, Adoption, adopting, objection
-from .messages import Wording
+from .messages import UPLOAD_FAILED, Wording
 from .order import Order, Submission, marks_of
 from .record import REMEMBERED_FOR, Intent, Record, intent_on
 from .request_file import UnreadableFileError
@@ -260,7 +260,7 @@ class Submitter:
             with self._connect() as connection:
                 file_id = order.submission.upload(connection, order.file)
         except (ProviderError, UnreadableFileError) as error:
-            return self.say.refused("upload_failed", error)
+            return self.say.refused(UPLOAD_FAILED, error)
         same_file = [batch for batch in batches if file_id in batch.input_files]
         if not again_for and (strangers := self._unaccounted(same_file)):
             cause = "This key has no record of a recent batch that has the same file."
@@ -348,7 +348,7 @@ class Submitter:
         except ProviderError as error:
             if error.failure is Failure.NOT_FOUND and self.now() > intent.at + LISTING_LAG:
                 lost = f"This key was submitted as {intent.batch_id}, which the account does not show."
-                return self.say.question("batch_not_found", f"{lost} {self.order.account.fix_for(error)}", [])
+                return self.say.question("batch_not_found", f"{lost} {self.order.account.fix_for(error, 'read')}", [])
             batch = next((each for each in listed if each.id == intent.batch_id), error)
         return self.say.adopted(Adoption(intent, batch, self.now(), self._skew, self.order.named, own_call))
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from ..clock import Clock
 from ..errors import Failure, ProviderError, UsageError
@@ -13,9 +13,13 @@ from ..model.failures import Cause
 from ..transport.connection import Cloud, Connection, RefusalError
 from .base import KEY_ENDINGS, Provider, SignIn
 from .cloud import CloudProvider
+from .keys import NotAKeyError, require_plain_key
 
 if TYPE_CHECKING:
     from ..transport.credentials import Credentials
+
+# What a failed call was for. Only the last two name a batch.
+Purpose = Literal["list", "read", "cancel"]
 
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _NAMES_A_HEADER = re.compile("header|workspace|project|organi[sz]ation|beta", re.IGNORECASE)
@@ -29,9 +33,9 @@ _FIX_BY_CAUSE = {
 class MissingExtraError(ProviderError):
     """A failure of one account, so that the others are still read."""
 
-    def __init__(self, extra: str, cause: ImportError) -> None:
+    def __init__(self, package: str, cause: ImportError) -> None:
         super().__init__(Failure.KEY_MISSING, f"The library that signs in to this account is not installed ({cause})")
-        self.extra = extra
+        self.package = package
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,8 @@ class Account:
         if not self.base_url:
             raise ProviderError(Failure.KEY_MISSING, f"{self.secret_name} is set, but its endpoint is not")
         credentials, key = self._credentials, self._current_key()
+        if not credentials:
+            require_plain_key(key, self.secret_name, self.provider.name)
         given = [*([] if credentials else [Header("key", key, self.secret_name, is_key=True)]), *self.headers]
         for header in given:
             if not header.value:
@@ -115,7 +121,7 @@ class Account:
         try:
             kind = self.provider.module("sign_in").CREDENTIALS
         except ImportError as error:
-            raise MissingExtraError(sign_in.extra, error) from None
+            raise MissingExtraError(sign_in.package, error) from None
         credentials: Credentials = kind(document, self)
         return credentials
 
@@ -141,7 +147,7 @@ class Account:
         """A custom base URL may be a compatible server, whose ids can have any form."""
         return id_prefix in self.provider.id_prefixes or (not id_prefix and self.base_url != self.provider.base_url)
 
-    def fix_for(self, problem: ProviderError | Failure) -> str:
+    def fix_for(self, problem: ProviderError | Failure, purpose: Purpose = "list") -> str:
         """What to do about a failed call to this account. The error itself gives a more exact fix than its kind."""
         title, failure = self.provider.title, problem if isinstance(problem, Failure) else problem.failure
         if not self.base_url:
@@ -150,17 +156,21 @@ class Account:
         if (self.key or self.identity) and wrong:
             return f"Set {wrong[0]}, which the account {self.name} sends as a header, to plain ASCII text."
         if isinstance(problem, MissingExtraError):
-            return self._how_to_install(problem.extra)
-        if self.sign_in and (fix := self._fix_for_sign_in(self.sign_in, failure)):
-            return fix
+            return self._how_to_install(problem.package)
+        if isinstance(problem, NotAKeyError):
+            return problem.fix
         refusal = _refusal_behind(problem)
+        if self.sign_in and (fix := self._fix_for_sign_in(self.sign_in, failure, purpose, answered=bool(refusal))):
+            return fix
         if refusal and refusal.cause in _FIX_BY_CAUSE and failure in (Failure.UNAVAILABLE, Failure.REFUSED):
             return _FIX_BY_CAUSE[refusal.cause].format(title=title)
+        task = "cancel batches" if purpose == "cancel" else "read batches and files"
+        the_id = "" if purpose == "list" else "the id, "
         fix = {
             Failure.KEY_MISSING: f"Set {self.secret_name} to a key for this {title} account.",
-            Failure.KEY_REJECTED: f"Set {self.secret_name} to a valid {title} key that can read batches and files.",
+            Failure.KEY_REJECTED: f"Set {self.secret_name} to a valid {title} key that can {task}.",
             Failure.NOT_FOUND: (
-                f"Check the id, the project or workspace of {self.secret_name}, and the base URL, {self.base_url}."
+                f"Check {the_id}the project or workspace of {self.secret_name}, and the base URL, {self.base_url}."
             ),
             Failure.REFUSED: "Fix the problem that the error describes. Waiting will not help.",
             Failure.UNAVAILABLE: f"Check {title}'s status and the network path to {self.base_url}.",
@@ -169,8 +179,13 @@ class Account:
         about_headers = problem is Failure.REFUSED or (refusal and _NAMES_A_HEADER.search(str(refusal)))
         return f"{fix} {self._how_to_set_headers()}" if about_headers else fix
 
-    def _fix_for_sign_in(self, sign_in: SignIn, failure: Failure) -> str | None:
+    def _fix_for_sign_in(self, sign_in: SignIn, failure: Failure, purpose: Purpose, *, answered: bool) -> str | None:
+        """If the provider `answered`, the secret has the right form."""
         who = "the identity of this machine" if self.identity else f"the identity in {self.secret_name}"
+        if failure is Failure.NOT_FOUND and purpose == "list":
+            places = self.provider.required_settings if isinstance(self.provider, CloudProvider) else ("base_url",)
+            named = " and ".join(f"`{place}`" for place in places)
+            return f"Check the {named} of the account {self.name}. Its address is {self.base_url}."
         if failure is Failure.NOT_FOUND:
             return f"Check the id, and that it belongs to {who} at {self.base_url}."
         if failure is Failure.KEY_MISSING and self.identity:
@@ -178,15 +193,16 @@ class Account:
         if failure is Failure.KEY_MISSING:
             return f"Set {self.secret_name} to {sign_in.secret}."
         if failure is Failure.KEY_REJECTED:
-            form = "" if self.identity else f" The secret must be {sign_in.secret}."
-            return f"Check that {who} is valid, and has {sign_in.access}.{form}"
+            form = "" if self.identity or answered else f" The secret must be {sign_in.secret}."
+            access = sign_in.access_to_cancel if purpose == "cancel" else sign_in.access
+            return f"Check that {who} is valid, and has {access}.{form}"
         return None
 
-    def _how_to_install(self, extra: str) -> str:
+    def _how_to_install(self, package: str) -> str:
         rename = f"give the secret a name that does not end in {' or '.join(KEY_ENDINGS)}, "
         first = "" if self.provider.may_use_library(self.secret_name) else rename
         return (
-            f"Install it with: pip install 'batch-sentinel[{extra}]'. "
+            f"Install it in the same Python environment with: pip install {package}. "
             f"For the flows, {first}deploy again and read its notes."
         )
 

@@ -78,10 +78,13 @@ class SignIn(NamedTuple):
     """Sign-in with a vendor's library. The provider's folder has `sign_in.py`, whose `CREDENTIALS` does it."""
 
     extra: str  # The extra that installs the library.
+    package: str  # The library itself, as an argument of pip.
+    telltale: str  # A pattern that its credentials contain, and no API key does.
     # For messages: what a secret holds, and the least that the account must be allowed.
     secret: str
     access: str
     access_to_submit: str
+    access_to_cancel: str
 
 
 class Provider(ABC):

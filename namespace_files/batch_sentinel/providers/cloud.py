@@ -104,5 +104,6 @@ def shown_uri(uri: str) -> str:
     return one_line(uri, 1_300)
 
 
-def no_such_batch(why: str) -> ProviderError:
-    return ProviderError(Failure.NOT_FOUND, why)
+def never_here(why: str, next_step: str = "Name an account that is there, or add one to the settings.") -> NotCollected:
+    """For a name that this account cannot have, however long one waits."""
+    return NotCollected(why, next_step, Failure.NOT_FOUND)

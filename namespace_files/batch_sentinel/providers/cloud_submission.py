@@ -31,6 +31,7 @@ class CloudSubmission(SubmissionApi):
     reuses_files = True
     max_bytes = 1_000_000_000
     needed_settings: ClassVar[tuple[str, ...]] = ("bucket",)
+    limits_batches = True
 
     @abstractmethod
     def _page_of(self, connection: Connection, work: str, cursor: str | None) -> Page:
@@ -39,10 +40,11 @@ class CloudSubmission(SubmissionApi):
     @abstractmethod
     def _input_of(self, job: Any) -> object: ...
 
+    def may_quote_requests(self, base_url: str, *, in_upload: bool) -> bool:
+        """A bucket does not parse what it stores, and a job reads its input only after it was created."""
+        return False
+
     def upload(self, connection: Connection, file: Upload) -> str:
-        if missing := [f"`{name}`" for name in self.needed_settings if not getattr(connection.cloud, name)]:
-            problem = f"To submit to {self.title}, the account needs {' and '.join(missing)} in the settings"
-            raise ProviderError(Failure.REFUSED, problem)
         date = iso(connection.now())[:10]
         work = hashlib.sha256(f"{date} {file.digest} {file.model}".encode()).hexdigest()[:16]
         # By the end of the URI, since another machine's account may have another bucket.

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from urllib.parse import urlsplit
 
 from ..model.decoding import listed, member
 from ..model.failures import ErrorReport
@@ -128,6 +129,12 @@ class SubmissionApi(ABC):
     model_on_batch: ClassVar[bool] = False
     # Whether an upload of the same bytes gets the same id, which then belongs to several batches.
     reuses_files: ClassVar[bool] = False
+    # The account settings that only submitting needs.
+    needed_settings: ClassVar[tuple[str, ...]] = ()
+    # Whether its queue is limited by the number of batches, so that smaller ones would not help.
+    limits_batches: ClassVar[bool] = False
+    # The vendor's own hosts, if it reads the file only after the create call. A compatible server may do so in it.
+    validates_later_at: ClassVar[tuple[str, ...]] = ()
     # Parameters of its own that shape an answer and hold no prompt, at any of the first levels. Outlines keep them.
     shaping_members: ClassVar[frozenset[str]] = frozenset()
 
@@ -168,6 +175,10 @@ class SubmissionApi(ABC):
     @abstractmethod
     def create(self, connection: Connection, file: Upload, file_id: str | None, metadata: dict[str, str]) -> Any:
         """The one call that costs money. Returns what `describe` reads. An HTTP 4xx must prove that it made nothing."""
+
+    def may_quote_requests(self, base_url: str, *, in_upload: bool) -> bool:
+        """Whether an error of the upload, or else of the create call, can repeat a prompt."""
+        return in_upload or not f".{urlsplit(base_url).hostname}".endswith(self.validates_later_at)
 
     def means_full_queue(self, status: int, report: ErrorReport) -> bool:
         """For a refusal of `create` whose words do not say so."""

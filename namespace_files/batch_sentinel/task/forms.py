@@ -32,6 +32,7 @@ FIELDS = {
     "max_unusable_pct": "Tolerance (% of requests)",
     "max_batch_requests": "Most requests in a batch",
     "metadata": "Metadata",
+    "model": "Model",
     "raise_max_tokens": "Higher token limit",
     "request_count": "Number of requests",
     "requests": "Request file",
@@ -57,6 +58,11 @@ _ID = re.compile(
 def field(name: str) -> str:
     """A person sees the first name, and a calling flow uses the second."""
     return f'"{FIELDS[name]}" ({name})'
+
+
+def with_model_field(problems: str) -> str:
+    """For preflight's problems. They quote ids, which `in_form` could take for the names of inputs."""
+    return problems.replace("with --model", f"in {field('model')}")
 
 
 def in_form(advice: str, flow: str) -> str:

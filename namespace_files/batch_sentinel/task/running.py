@@ -97,7 +97,7 @@ def survey(job: Job) -> Outputs:
         key, policy = read_key(job.input("key")), _policy(job)
         accounts = job.settings.open_accounts(job.secrets, job.input("account"))
         if isinstance(found := opening.survey(Path(SOURCE_FILE), accounts, job.input("model"), NEW), Submission):
-            return {"survey": _packed(refusal(Stop(found.reason, found.message), key, None))}
+            return {"survey": _packed(refusal(Stop(found.reason, forms.with_model_field(found.message)), key, None))}
         require_a_key([account := _account(job, found)])
         opening.fitted(policy, account, None)
     except UsageError as error:

@@ -35,7 +35,7 @@ def check(job: Job) -> Outputs:
     except UsageError as error:
         order = Submission(status=Status.REFUSED, reason=INVALID_CALL, message=str(error))
     if isinstance(order, Submission):
-        return _ending(job, order)
+        return _ending(job, msgspec.structs.replace(order, message=forms.with_model_field(order.message)))
     return {"record_key": RECORD_PREFIX + order.record_name}
 
 

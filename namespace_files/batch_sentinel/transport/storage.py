@@ -64,22 +64,25 @@ class Storage(ABC):
 
     def list(self, prefix: str, named_by: Batch | None = None) -> list[StoredObject]:
         """Every object whose URI starts with `prefix`, by name. `named_by` is the batch whose record has its bucket."""
-        bucket, key = self._split(prefix)
+        bucket, _ = self._split(prefix)
         named = (*named_by.input_files, *named_by.result_files) if named_by else ()
         if not any(f"{each}/".startswith(f"{self.scheme}://{bucket}/") for each in named):
             self._require_own(prefix)
+        with self._reading(prefix):
+            return [each for _, each in sorted(self._objects(prefix).items())]
+
+    def _objects(self, prefix: str) -> dict[str, StoredObject]:
         found: dict[str, StoredObject] = {}
         token = None
-        with self._reading(prefix):
-            for _ in range(_MAX_PAGES):
-                objects, token = self._connection.with_retries(partial(self._page, bucket, key, token))
-                found |= {each.uri: each for each in objects if each.uri.startswith(prefix)}
-                if len(found) > MAX_OBJECTS:
-                    raise ProviderError(Failure.UNREADABLE, f"It has more than the limit of {MAX_OBJECTS:,} objects")
-                if not token:
-                    self._sizes |= {uri: each.size for uri, each in found.items()}
-                    return [found[uri] for uri in sorted(found)]
-            raise ProviderError(Failure.UNREADABLE, f"Its listing is longer than the limit of {_MAX_PAGES:,} pages")
+        for _ in range(_MAX_PAGES):
+            objects, token = self._connection.with_retries(partial(self._page, *self._split(prefix), token))
+            found |= {each.uri: each for each in objects if each.uri.startswith(prefix)}
+            if len(found) > MAX_OBJECTS:
+                raise ProviderError(Failure.UNREADABLE, f"It has more than the limit of {MAX_OBJECTS:,} objects")
+            if not token:
+                self._sizes |= {uri: each.size for uri, each in found.items()}
+                return found
+        raise ProviderError(Failure.UNREADABLE, f"Its listing is longer than the limit of {_MAX_PAGES:,} pages")
 
     def size_of(self, uri: str) -> int | None:
         """As it was listed."""
@@ -105,15 +108,12 @@ class Storage(ABC):
         An object of that name is never replaced. It counts as written if it has the same bytes, and is an error if not.
         """
         uri, content = self.own_uri(name), _measured(chunks)
-        try:
-            listed = next((each for each in self.list(uri) if each.uri == uri), None)
-        except ProviderError as error:
-            if isinstance(error, NotCollected) or error.failure is Failure.NOT_FOUND:  # The bucket is at fault.
-                error.failure = Failure.REFUSED
-            raise
-        if listed.md5 == content.md5.hex() if listed else self._created(uri, content):
-            return uri
-        if self._connection.with_retries(lambda: _measured(lambda: self.read(uri))).sha256 != content.sha256:
+        with self._writing(uri):
+            listed = self._objects(uri).get(uri)
+            if listed.md5 == content.md5.hex() if listed else self._created(uri, content):
+                return uri
+            stored = self._connection.with_retries(lambda: _measured(partial(self._get, *self._split(uri), None)))
+        if stored.sha256 != content.sha256:
             problem = f"{one_line(uri)} already exists with other content, and was not replaced"
             raise ProviderError(Failure.REFUSED, problem)
         return uri
@@ -125,9 +125,6 @@ class Storage(ABC):
         except RefusalError as error:
             if error.http_status == 412:
                 return False
-            if error.http_status in (401, 403):
-                raise ProviderError(Failure.REFUSED, f"{_denied(uri, error)}. Writing needs {self.to_write}") from error
-            error.args = (f"Cannot write {one_line(uri)}. {error}",)
             raise
         return True
 
@@ -149,6 +146,20 @@ class Storage(ABC):
             if isinstance(error, RefusalError) and error.failure is Failure.KEY_REJECTED:
                 raise NotCollected(_denied(uri, error), f"Give the account {self.to_read}, and try again.") from None
             error.args = (f"Cannot read {one_line(uri)}. {error}",)
+            raise
+
+    @contextmanager
+    def _writing(self, uri: str) -> Iterator[None]:
+        """A write begins with a listing, so it needs both kinds of permission."""
+        try:
+            yield
+        except ProviderError as error:
+            if isinstance(error, RefusalError) and error.failure is Failure.KEY_REJECTED:
+                needs = f"Writing needs {self.to_write}. It also needs {self.to_read}"
+                raise ProviderError(Failure.REFUSED, f"{_denied(uri, error)}. {needs}") from error
+            if error.failure is Failure.NOT_FOUND:  # The bucket is at fault.
+                error.failure = Failure.REFUSED
+            error.args = (f"Cannot write {one_line(uri)}. {error}",)
             raise
 
 

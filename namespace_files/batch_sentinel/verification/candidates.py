@@ -13,6 +13,7 @@ from ..model.batch import read_batch_id
 from ..providers import PROVIDERS
 from ..providers.account import Account, require_a_key
 from ..providers.base import Source
+from ..providers.cloud import CloudProvider
 from ..rules.catalog import LEVELS, Catalog
 from ..rules.judge import STARTED_AT, Intent, Judge
 from ..text import choose_from, one_line
@@ -42,6 +43,9 @@ class Candidate:
 
 def possible_owners(batch_id: str, accounts: list[Account]) -> list[Account]:
     """Chosen by the id's prefix. An id of no known form could be in any account, unless some are more likely."""
+    clouds = (each for each in accounts if isinstance(each.provider, CloudProvider))
+    if by_full_name := [each for each in clouds if each.provider.short_id(batch_id) != batch_id]:
+        return by_full_name
     prefixes = (prefix for provider in PROVIDERS.values() for prefix in provider.id_prefixes)
     prefix = max(filter(batch_id.startswith, prefixes), key=len, default="")
     owners = [account for account in accounts if account.could_own(prefix)]

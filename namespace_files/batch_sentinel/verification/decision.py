@@ -128,6 +128,8 @@ def _advance(watch: Watch, poll: Poll, batch: Batch | None, problem: Problem | N
 
 
 def _rule_on_failed_poll(judge: Judge, problem: Problem, watch: Watch, now: float) -> Ruling:
+    if problem.failure is Failure.NOT_FOUND and problem.of_batch:  # Its name rules out the account.
+        return Ruling(VerdictName.UNVERIFIABLE, "batch_not_found", problem=problem)
     grace_ends = watch.missing_since + NOT_FOUND_GRACE if watch.missing_since else None
     if problem.failure is Failure.NOT_FOUND and grace_ends:
         verdict = VerdictName.PENDING if now < grace_ends else VerdictName.UNVERIFIABLE

@@ -60,7 +60,7 @@ def find(
         if observation.problem is None:
             return account, observation
         problems.append((account, observation.problem))
-    account, problem = min(problems, key=lambda pair: _TEMPORARY_FIRST.index(pair[1].failure))
+    account, problem = min(problems, key=lambda pair: (pair[1].of_batch, _TEMPORARY_FIRST.index(pair[1].failure)))
     if len(problems) > 1:
         problem = replace(problem, message=". ".join(f"In {each.name}: {why.message}" for each, why in problems))
     return account, Observation(clock.now(), problem=problem)
@@ -145,6 +145,8 @@ def _observe(
         return Observation(clock.now(), problem=Problem(error.failure, error.cause, error.next_step, of_batch=True))
     except ProviderError as error:
         may_pass = isinstance(error, TransientError)
-        problem = Problem(error.failure, str(error), account.fix_for(error), error.retry_after, may_pass=may_pass)
+        problem = Problem(
+            error.failure, str(error), account.fix_for(error, "read"), error.retry_after, may_pass=may_pass
+        )
         return Observation(clock.now(), problem=problem)
     return Observation(clock.now(), value, skew=round(connection.skew, 3))

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ...transport.connection import Connection
 
 _BLOBS = ("input_blob", "output_blob", "error_blob")
+_CONTRIBUTOR = "the role Cognitive Services OpenAI Contributor on the resource"
 
 
 class AzureOpenAI(OpenAI):
@@ -41,9 +42,12 @@ class AzureOpenAI(OpenAI):
     headers_variable = None  # Headers that are meant for OpenAI must not be sent to Azure.
     sign_in = SignIn(
         extra="azure",
+        package="azure-identity",
+        telltale=r"""tenant(_?id)?\\?["'=]""",
         secret="JSON with tenant_id, client_id and client_secret",
         access="the role Cognitive Services OpenAI User on the resource (a new role can take 5 minutes)",
-        access_to_submit="the role Cognitive Services OpenAI Contributor on the resource",
+        access_to_submit=_CONTRIBUTOR,
+        access_to_cancel=_CONTRIBUTOR,
     )
 
     @property

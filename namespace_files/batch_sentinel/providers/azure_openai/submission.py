@@ -29,6 +29,7 @@ class AzureSubmission(OpenAISubmission):
     endpoints = (CHAT, RESPONSES, EMBEDDINGS)
     max_requests = 100_000
     max_inputs = None
+    validates_later_at = (".openai.azure.com",)
 
     def recognises(self, request: Json, parameters: Json) -> bool:
         """A url without /v1 is more often a mistake in a file for OpenAI."""

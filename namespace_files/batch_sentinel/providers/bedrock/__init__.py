@@ -41,9 +41,12 @@ class Bedrock(CloudProvider):
     lists_newest_first = True
     sign_in = SignIn(
         extra="aws",
+        package="botocore",
+        telltale=r"secret_?access_?key\W",
         secret="JSON with AccessKeyId and SecretAccessKey",
         access="bedrock:ListModelInvocationJobs and bedrock:GetModelInvocationJob",
         access_to_submit="bedrock:CreateModelInvocationJob for the model, and iam:PassRole for the `role_arn`",
+        access_to_cancel="bedrock:StopModelInvocationJob",
     )
     domains = (".amazonaws.com", ".api.aws", *(f".{domain}" for domain in _DOMAINS.values()))
     storage_url_variables = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")

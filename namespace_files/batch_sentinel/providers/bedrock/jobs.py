@@ -9,14 +9,14 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 
-from ...errors import ProviderError, TransientError
+from ...errors import Failure, ProviderError, TransientError
 from ...model.batch import ENDED, Batch, State
 from ...model.decoding import member
 from ...model.names import as_name, in_name
 from ...text import one_line
 from ...times import DAY, HOUR, epoch_seconds
 from ..base import Count, Page
-from ..cloud import no_such_batch, shown_uri
+from ..cloud import never_here, shown_uri
 from ..replies import batch_errors, creation_time, page_by_token, segment, shaped, shown, shown_metadata, unreadable
 from . import JOB_ARN, MANIFEST
 
@@ -91,16 +91,16 @@ def path_of(connection: Connection, name: str) -> str:
     """Of a job, by its ARN or its id."""
     if arn := re.fullmatch(JOB_ARN, name):
         if arn[2] != connection.cloud.region:
-            raise no_such_batch(f"The job is in {arn[2]}, and this account is in {connection.cloud.region}")
+            raise never_here(f"The job is in {arn[2]}, and this account is in {connection.cloud.region}")
         return f"/model-invocation-job/{segment(name)}"
     if not re.fullmatch("[a-z0-9]{12}", name):
-        raise no_such_batch("That is neither the ARN of a Bedrock job nor its last 12 characters")
+        raise never_here("That is neither the ARN of a Bedrock job nor its last 12 characters", "Check the id.")
     if connection not in _ARN_PREFIXES:
         first = page(connection, None, 10)
         if first.next_cursor and connection not in _ARN_PREFIXES:
             page(connection, first.next_cursor)
     if connection not in _ARN_PREFIXES:
-        raise no_such_batch(f"This account lists no job in {connection.cloud.region}")
+        raise ProviderError(Failure.NOT_FOUND, f"This account lists no job in {connection.cloud.region}")
     return f"/model-invocation-job/{segment(_ARN_PREFIXES[connection] + name)}"
 
 

@@ -11,6 +11,7 @@ from ...model.batch import KEY_METADATA
 from ...model.decoding import member
 from ...model.failures import ErrorReport
 from ...model.marks import mark_in
+from ...text import one_line
 from ...times import iso
 from ..anthropic.hosted import CLAUDE, MODEL_IN_LINE, check_hosted
 from ..base import Page
@@ -33,6 +34,9 @@ _NOT_IN_CONVERSE = {
     **MODEL_IN_LINE,
 }
 _OF_NOVA = {"model", "messages", "system", "inferenceConfig", "toolConfig"}
+# The start of a model's id, after any region or ARN. An opaque ARN has none.
+_MAKER = re.compile(r"(?:^|[./])(amazon\.(?:nova|titan-embed|titan)(?=-)|(?:anthropic|meta|mistral|cohere)(?=\.))")
+_TITAN_EMBED = "amazon.titan-embed"
 
 
 def _check_converse(body: Json) -> LineProblems:
@@ -64,16 +68,25 @@ def _check_text(name: str) -> Callable[[Json], LineProblems]:
 class _Family(NamedTuple):
     check: Callable[[Json], LineProblems]
     token_limit: tuple[str, ...] | None
+    title: str
+    makers: tuple[str, ...] = ()  # Of the models that take it. Empty for every chat model.
     invocation: str = _INVOKE
 
+    def suits(self, model: str) -> bool:
+        if not (maker := _MAKER.search(model)):
+            return True
+        return maker[1] in self.makers if self.makers else maker[1] != _TITAN_EMBED
 
-_CLAUDE = _Family(lambda body: check_hosted(body, "bedrock-2023-05-31"), ("max_tokens",))
-_ANY_MODEL = _Family(_check_converse, ("inferenceConfig", "maxTokens"), _CONVERSE)
-_NOVA = _ANY_MODEL._replace(invocation=_INVOKE)
+
+_CLAUDE = _Family(lambda body: check_hosted(body, "bedrock-2023-05-31"), ("max_tokens",), "Claude", ("anthropic",))
+_ANY_MODEL = _Family(_check_converse, ("inferenceConfig", "maxTokens"), "a chat model", invocation=_CONVERSE)
+_NOVA = _ANY_MODEL._replace(title="Nova", makers=("amazon.nova",), invocation=_INVOKE)
 _OLDER_NOVA = _NOVA._replace(token_limit=("inferenceConfig", "max_new_tokens"))
-_TITAN_TEXT = _Family(_check_text("inputText"), ("textGenerationConfig", "maxTokenCount"))
-_TITAN_EMBEDDINGS = _TITAN_TEXT._replace(token_limit=None)
-_LLAMA = _Family(_check_text("prompt"), ("max_gen_len",))
+_TITAN_TEXT = _Family(
+    _check_text("inputText"), ("textGenerationConfig", "maxTokenCount"), "Titan text", ("amazon.titan",)
+)
+_TITAN_EMBEDDINGS = _TITAN_TEXT._replace(token_limit=None, title="Titan", makers=("amazon.titan", _TITAN_EMBED))
+_LLAMA = _Family(_check_text("prompt"), ("max_gen_len",), "Llama", ("meta",))
 
 
 def _family(body: Json) -> _Family | None:
@@ -111,7 +124,10 @@ class BedrockSubmission(CloudSubmission):
     shaping_members = frozenset({"toolChoice", "inputSchema", "name", "outputConfig", "embeddingConfig"})
 
     def check(self, request: Json, parameters: Json) -> LineProblems:
-        if family := _family(parameters):
+        family, model = _family(parameters), str(parameters.get("model") or "")
+        if family and not family.suits(model):
+            yield "wrong_family", f"The modelInput is for {family.title}, and the model is {one_line(model, 100)}."
+        elif family:
             yield from family.check(request[self.parameters_member])
         else:
             instead = f'Use the Converse format, which any chat model takes: {{"messages":[{_BLOCKS}]}}.'

@@ -9,6 +9,7 @@ from ..submission import Json, Traits, Upload
 class GroqSubmission(OpenAISubmission):
     name = "groq"
     title = "Groq"
+    validates_later_at = (".api.groq.com",)
     endpoints = (CHAT, *AUDIO)
     max_bytes = 100_000_000  # From its SDK. Its guide says 200 MB.
     max_inputs = None

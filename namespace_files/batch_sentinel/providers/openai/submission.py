@@ -207,6 +207,7 @@ class OpenAISubmission(SubmissionApi):
     max_bytes = 200_000_000
     max_inputs: ClassVar[int | None] = 50_000
     has_metadata = True
+    validates_later_at: ClassVar[tuple[str, ...]] = (".api.openai.com",)
 
     def recognises(self, request: Json, parameters: Json) -> bool:
         return str(parameters.get("model")).startswith(("gpt-", "ft:gpt-", "text-embedding-", "o1", "o3", "o4"))

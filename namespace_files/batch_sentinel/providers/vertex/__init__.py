@@ -35,9 +35,12 @@ class Vertex(CloudProvider):
     )
     sign_in = SignIn(
         extra="gcp",
+        package="google-auth requests",
+        telltale=r"(service_account|authorized_user|external_account)\W",
         secret="the JSON key file of a service account",
         access="aiplatform.batchPredictionJobs.list and aiplatform.batchPredictionJobs.get in the project",
         access_to_submit="aiplatform.batchPredictionJobs.create in the project",
+        access_to_cancel="aiplatform.batchPredictionJobs.cancel in the project",
     )
     domains = (".googleapis.com",)
     storage_url_variables = ("STORAGE_EMULATOR_HOST",)

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 
+from ...errors import Failure, ProviderError
 from ...model.batch import ENDED, Batch, State
+from ...model.decoding import member
 from ...model.names import in_name
 from ...text import one_line
 from ...times import DAY, epoch_seconds
 from ..base import Page
-from ..cloud import no_such_batch, shown_uri
+from ..cloud import never_here, shown_uri
 from ..replies import batch_errors, creation_time, page_by_token, shaped, shown, shown_metadata, unreadable
 from . import JOB_NAME
 
@@ -108,19 +110,44 @@ def path_of(connection: Connection, name: str) -> str:
     """Of a job in the account's project, by its resource name or its id."""
     if full := re.fullmatch(JOB_NAME, name):
         if full[2] != connection.cloud.region:
-            raise no_such_batch(f"The job is in {full[2]}, and this account is in {connection.cloud.region}")
+            raise never_here(f"The job is in {full[2]}, and this account is in {connection.cloud.region}")
+        _require_project(connection, name, connection.cloud.project)
         name = full[3]
     if not re.fullmatch("[0-9]{1,30}", name):
-        raise no_such_batch("That is neither the resource name of a Vertex AI job nor the number at its end")
+        raise never_here(
+            "That is neither the resource name of a Vertex AI job nor the number at its end", "Check the id."
+        )
     return f"/batchPredictionJobs/{name}"
 
 
 def retrieve(connection: Connection, name: str) -> Any:
-    job = _job(connection.get_json(path_of(connection, name)))
-    # The settings have the project's id, and replies have its number. A name can have either.
-    if (full := re.fullmatch(JOB_NAME, name)) and full[1] != connection.cloud.project and name != job.name:
-        raise no_such_batch(f"The job is in the project {full[1]}, and this account is in {connection.cloud.project}")
+    path = path_of(connection, name)
+    try:
+        job = _job(connection.get_json(path))
+    except ProviderError as error:
+        if error.failure is Failure.NOT_FOUND and _project_in(name) not in ("", connection.cloud.project):
+            _require_project(connection, name, _listed_project(connection))
+        raise
+    _require_project(connection, name, _project_in(job.name))
     return msgspec.to_builtins(job)
+
+
+def _project_in(name: object) -> str:
+    return full[1] if (full := re.fullmatch(JOB_NAME, str(name))) else ""
+
+
+def _listed_project(connection: Connection) -> str:
+    try:
+        return next((_project_in(member(each, "name")) for each in page(connection, None).items), "")
+    except ProviderError:
+        return ""
+
+
+def _require_project(connection: Connection, name: str, own: str) -> None:
+    """The settings have the project's id or its number, and replies have its number. Only two alike can be compared."""
+    named = _project_in(name)
+    if named and own and named not in (own, connection.cloud.project) and named.isdecimal() == own.isdecimal():
+        raise never_here(f"The job is in the project {named}, and this account is in {connection.cloud.project}")
 
 
 def _job(reply: Any) -> _Job:
