@@ -4,16 +4,13 @@ import csv
 import json
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pyarrow.parquet
 
 from benchmarks.batches import CHAT, EMBEDDINGS, Texts, generate
-from benchmarks.measuring import Bench, Run, duration, heading, measure, megabytes, require, row
+from benchmarks.measuring import Bench, Run, duration, heading, measure, megabytes, require, row, temporary_folder
 
 ROWS, VECTORS = 1_000_000, 50_000
 MAX_PEAK_MB, TARGET = 500, 2.0
@@ -60,7 +57,7 @@ _TABLE = "batch-sentinel table results --out ours.parquet"
 def against_pandas(bench: Bench) -> None:
     heading("Work", "pandas", "Ours", "Ratio", "Peak memory")
     size = bench.scaled(ROWS)
-    with _folder() as folder:
+    with temporary_folder() as folder:
         write_rows(folder, size)
         _compare(bench, folder, f"{size:,} CSV rows to requests", _PANDAS_BUILD, _BUILD)
         with (folder / "requests.jsonl").open("rb") as ours, (folder / "theirs.jsonl").open("rb") as theirs:
@@ -77,7 +74,7 @@ def against_pandas(bench: Bench) -> None:
 
 
 def _embeddings(bench: Bench) -> None:
-    with _folder() as folder:
+    with temporary_folder() as folder:
         batch = generate(EMBEDDINGS, bench.scaled(VECTORS), folder)
         _reconcile(folder)
         (ours,) = bench.medians(partial(_run, folder, _TABLE.split()))
@@ -85,7 +82,13 @@ def _embeddings(bench: Bench) -> None:
         require(
             "vectors", (len(vectors), vectors.null_count), (batch.counts.total(), len(vectors) - batch.counts["usable"])
         )
-        row(f"{len(vectors):,} embeddings of 1,536 floats to Parquet", "", duration(ours), "", _peak(bench, ours))
+        row(
+            f"{len(vectors):,} embeddings of 1,536 floats to Parquet",
+            "",
+            duration(ours),
+            "",
+            bench.peak(ours, MAX_PEAK_MB),
+        )
 
 
 def write_rows(folder: Path, size: int) -> None:
@@ -120,20 +123,15 @@ def _compare(bench: Bench, folder: Path, work: str, script: str, command: str) -
     theirs, ours = bench.medians(
         partial(_run, folder, [sys.executable, "-c", script]), partial(_run, folder, command.split())
     )
-    ratio = theirs.seconds / ours.seconds
-    judged = bench.judged(f"{ratio:.1f}", f"≥ {TARGET:g}", ratio >= TARGET)
-    row(work, f"{duration(theirs)}, {megabytes(theirs.peak_bytes)}", duration(ours), judged, _peak(bench, ours))
-
-
-def _peak(bench: Bench, run: Run) -> str:
-    return bench.judged(megabytes(run.peak_bytes), f"≤ {MAX_PEAK_MB}", run.peak_bytes <= MAX_PEAK_MB * 1e6)
+    judged = bench.at_least(theirs.seconds / ours.seconds, TARGET)
+    row(
+        work,
+        f"{duration(theirs)}, {megabytes(theirs.peak_bytes)}",
+        duration(ours),
+        judged,
+        bench.peak(ours, MAX_PEAK_MB),
+    )
 
 
 def _run(folder: Path, command: list[str]) -> Run:
-    return measure(folder, [*command], {"PYTHONPATH": os.environ.get("PYTHONPATH", "")})[0]
-
-
-@contextmanager
-def _folder() -> Iterator[Path]:
-    with TemporaryDirectory(prefix="batch-sentinel-bench-") as folder:
-        yield Path(folder)
+    return measure(folder, [*command], {})[0]

@@ -148,9 +148,10 @@ class Answers:
             self._store(replies, outcomes, errors)
 
     def _note(self, ids: Sequence[str], outcomes: Sequence[str], name: str, numbers: Sequence[int]) -> None:
-        places = list(range(self._count, self._count + len(ids)))
+        places, before = range(self._count, self._count + len(ids)), len(self.places)
         keys: Sequence[Key] = [each or place for each, place in zip(ids, places, strict=True)] if "" in ids else ids
-        if (firsts := list(map(self.places.setdefault, keys, places))) != places:
+        firsts = list(map(self.places.setdefault, keys, places))
+        if len(self.places) - before < len(keys):
             index = next(index for index in count() if firsts[index] != places[index])
             raise self._fault(name, numbers[index:], f"the id '{one_line(ids[index], 80)}' is on an earlier line too")
         self.outcomes.update({outcome: outcomes.count(outcome) for outcome in set(outcomes)})

@@ -17,8 +17,8 @@ import pyarrow.parquet as pq
 from .columns import Column, Kind, as_text
 from .sheet import ERROR, ID, STORED, TEXT, VECTOR, VECTORS, Cells, Layout, Part, Sheet, fields_in, floats_of
 
-_SEGMENT_BYTES = 2**23
-_GROUP_BYTES = 2**24
+_SEGMENT_BYTES = 2**24
+_GROUP_BYTES = 20 * 2**20
 _MAX_PART_ROWS = 10_000
 _MAX_DICTIONARY_BYTES = 2**16  # A column whose values are mostly different gives up its dictionary early.
 _TYPES = {
@@ -81,6 +81,7 @@ class ArrowSheet(Sheet):
     def write(self, path: Path, layout: Layout, parts: Iterable[Part]) -> None:
         encoded = [name for name in layout.names if name not in (ID.name, TEXT.name)]
         options = {"use_dictionary": encoded, "dictionary_pagesize_limit": _MAX_DICTIONARY_BYTES}
+        options["write_statistics"] = [name for name in layout.names if name != TEXT.name]
         with (
             path.open("wb") as file,
             pq.ParquetWriter(file, _schema(layout), **options) as writer,

@@ -18,7 +18,8 @@ class Batch(Block):
         self.numbers, self._batch = range(before + 1, before + batch.num_rows + 1), batch
 
     def values(self, name: str) -> Sequence[Any]:
-        return list(self.native(name).to_pylist())
+        values: list[Any] = self.native(name).to_pylist()
+        return values
 
     def native(self, name: str) -> Any:
         return self._batch.column(name)

@@ -1,10 +1,10 @@
 """The type of a column of JSON values, and any value as text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum, auto
-from itertools import chain
+from itertools import chain, repeat
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -51,11 +51,11 @@ class Survey:
         self.types: dict[str, set[type]] = {}
         self._item_types: dict[str, set[type]] = {}
 
-    def add(self, objects: Sequence[Mapping[str, Any]], limit: int) -> dict[str, list[Any]] | None:
+    def add(self, objects: Sequence[dict[str, Any]], limit: int) -> dict[str, list[Any]] | None:
         """Their values by column, or None once there are more than `limit` columns."""
         columns = {}
-        for name in dict.fromkeys(chain.from_iterable(objects)):
-            values = columns[name] = [each.get(name) for each in objects]
+        for name in _names(objects):
+            values = columns[name] = list(map(dict.get, objects, repeat(name)))
             self.types.setdefault(name, set()).update(found := _types(values))
             if list in found:
                 items = [item for value in values if type(value) is list for item in value]
@@ -72,6 +72,13 @@ class Survey:
         held = self._item_types[name] if is_list else types
         kind = next((kind for allowed, kind in _KINDS if held <= allowed), Kind.MIXED)
         return Column(name, kind, is_list and kind is not Kind.MIXED)
+
+
+def _names(objects: Sequence[dict[str, Any]]) -> Iterable[str]:
+    """In the order of their first use. As a rule, the first object has them all."""
+    if objects and len(set().union(*objects)) == len(objects[0]):
+        return objects[0]
+    return dict.fromkeys(chain.from_iterable(objects))
 
 
 def _types(values: list[Any]) -> set[type]:

@@ -8,6 +8,7 @@ from ..model.answer import Outcome
 from ..model.ids import hashed
 from ..text import counted, one_line
 from .answers import Answers, Key
+from .csv_source import CsvSource
 from .problems import Problems
 from .row_ids import RowIds
 from .sheet import ID, Part
@@ -31,6 +32,8 @@ class Join:
     def _parts(self, answers: Answers, blank: int, rows: int, as_arrow: bool) -> Iterator[Part]:
         free, ids_of = answers.places, RowIds(self._source, self._ids.column).of
         unmatched: set[str] = set()
+        # A CSV file's id column is text already, and need not be converted a second time.
+        reused = self._ids.column if isinstance(self._source, CsvSource) else None
         for block in (self._source.arrow_blocks if as_arrow else self._source.blocks)(self._problems, rows):
             ids = ids_of(block)
             places = list(map(free.pop, ids, repeat(blank)))
@@ -38,7 +41,8 @@ class Join:
                 places[index] = free.pop(hashed(ids[index]), blank)
                 if places[index] == blank:
                     unmatched.add(ids[index])
-            yield Part([*(block.native(column.name) for column in self.columns), ids], places)
+            natives = {column.name: block.native(column.name) for column in self._source.columns}
+            yield Part([*(natives[column.name] for column in self.columns), natives[reused] if reused else ids], places)
         self._problems.refuse()
         if unmatched:
             self._require_distinct(unmatched)

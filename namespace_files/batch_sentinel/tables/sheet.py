@@ -4,6 +4,7 @@ import sys
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import msgspec
@@ -23,6 +24,7 @@ STORED = [*USUAL, CALLS, VECTORS]
 Cells = dict[Column, Any]
 
 _NO_FIELDS: dict[str, Any] = {}
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 _decode_vector = msgspec.json.Decoder(list[float] | bytes).decode
 
 
@@ -54,6 +56,8 @@ class Sheet(ABC):
 def objects_in(texts: Iterable[str | None], errors: Sequence[str | None]) -> list[dict[str, Any]]:
     """Each answer that is a JSON object, and was not rejected."""
     texts = [None if error else text for text, error in zip(texts, errors, strict=True)] if any(errors) else list(texts)
+    with suppress(TypeError, *UNDECODABLE):  # As a rule, all are objects or none is.
+        return list(map(_decode_object, texts))  # type: ignore[arg-type]
     try:
         return [
             ANY_JSON.decode(text) if text and (text[0] == "{" or text.lstrip()[:1] == "{") else _NO_FIELDS
