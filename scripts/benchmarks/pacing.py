@@ -38,7 +38,7 @@ _VALIDATION, _CALL_SECONDS, _TOKENS_A_SECOND = 30, 1, 5_000_000  # The last is a
 _DURATIONS = (10 * MINUTE, HOUR, 6 * HOUR)
 # How it refuses: with a create call that says why, with one that says only 429, or with a batch that fails.
 _WAYS = {"Refuses the call": Hindrance.QUEUE_FULL, "Answers 429": Hindrance.RATE_LIMIT, "Fails the batch": None}
-_LIMITS, _FILLINGS, _JOBS = (50, 5_000), (0.5, 20), 24  # The limits are in requests.
+_LIMITS, _FILLINGS, _JOBS = (50, 5_000), (0.5, 10), 12  # The limits are in requests.
 # Just under a whole number of fillings, where a limit that is underestimated costs one more.
 _TIGHT = (1.9, 1.99, 2.95, 3.99)
 

@@ -20,12 +20,12 @@ from .world import World
 
 # Each with its seeds in a hundred.
 KINDS: dict[str, tuple[Callable[[World], None], int]] = {
-    "check": (checking.run, 12),
-    "verify": (verifying.run, 28),
-    "collect": (collecting.run, 30),
-    "submit": (submitting.run, 10),
-    "judge": (judging.run, 10),
-    "overwrite": (overwriting.run, 2),
+    "check": (checking.run, 10),
+    "verify": (verifying.run, 31),
+    "collect": (collecting.run, 35),
+    "submit": (submitting.run, 8),
+    "judge": (judging.run, 7),
+    "overwrite": (overwriting.run, 1),
     "jobs": (working.run, 8),
 }
 _MIX = [kind for kind, (_, share) in KINDS.items() for _ in range(share)]

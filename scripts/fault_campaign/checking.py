@@ -26,10 +26,10 @@ def run(world: World) -> None:
     late = world.provider in ("openai", "anthropic") and world.random.random() < 0.5
     if late:  # It is near its deadline, and past it by a clock that is hours fast.
         batches.append(world.add(Script(age=21.5 * 3600, duration=23.9 * 3600)))
-    for _ in range(world.random.choice(_RUNS_UNDER_FAULTS)):
+    for _ in range(runs := world.random.choice(_RUNS_UNDER_FAULTS)):
         with suppress(Killed):
             _check(world, batches, lost)
-        world.clock.sleep(1800)
+        world.clock.sleep(3600 / runs)  # Until all but the late one have ended.
     world.network.calm()
     status = _check(world, batches, lost)
     right = "CRITICAL" if lost else "WARNING" if late else "HEALTHY" if batches else "LOW_VOLUME"

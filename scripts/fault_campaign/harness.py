@@ -2,6 +2,7 @@
 
 import io
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, chdir, contextmanager, nullcontext, redirect_stdout
 from functools import cache, lru_cache
@@ -28,7 +29,7 @@ from batch_sentinel.transport.client import Client
 
 from .network import FEWEST_RECORDS, KEY, PAGE_SIZE
 
-_MEMORY = Path("/dev/shm")
+_MEMORY, _REPOSITORY = Path("/dev/shm"), Path(__file__).resolve().parents[2]
 CATALOG = Catalog()
 _judge, _settings, _compiled = cache(CATALOG.judge), cache(settings.parse), cache(jq.compile)
 _parsed_url = lru_cache(10_000)(urlparse)
@@ -76,6 +77,7 @@ def in_process(handle: Callable[[httpx.Request], httpx.Response]) -> Iterator[Pa
             *(patch(f"httpx.{module}.urlparse", _parsed_url) for module in ("_urls", "_urlparse")),
             patch.object(os, "fsync", lambda _: None),
             patch.object(os.path, "realpath", lambda path, **_: os.path.abspath(path)),  # noqa: PTH100
+            patch.object(sys, "path", [*sys.path, str(_REPOSITORY)]),  # For the tests' stand-in for Kestra.
             patch("tempfile.tempdir", scratch),
             *(patch.object(module, "FileLock", _FreeLock) for module in (local, state_folder, state_file)),
             patch.dict(os.environ, XDG_STATE_HOME=str(folder), AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true"),

@@ -106,7 +106,7 @@ class Network:
             KEY,
             self.longest_lag,
             previous_page=None if is_first_page else self._last_pages.get(path),
-            echo=self.echo if call.method == "POST" else None,
+            echo=self.echo if call.method == "POST" and not call.path.endswith(("cancel", "stop")) else None,
         )
         fault = self.random.choice(OF_RECEIVERS if isinstance(self._host(call), Receiver) else self._faults)
         served, reply = Served(call.target, fault.__name__), None

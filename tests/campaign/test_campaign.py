@@ -37,7 +37,8 @@ RARE = {"lost_records", "outage", "queue_kept_full", "cancel_by_key", "cancel_in
 
 def test_no_law_is_broken_although_every_fault_strikes_and_every_answer_is_given():
     tally = run_seeds(range(400))
-    tally.add(run_seeds(range(60), "jobs"))
+    for kind, count in (("jobs", 30), ("overwrite", 15), ("submit", 30), ("judge", 30)):
+        tally.add(run_seeds(range(1_000, 1_000 + count), kind))
     assert tally.violations == []
     assert tally.faults.keys() - RARE == {
         *OF_JOBS,
