@@ -41,8 +41,8 @@ class CloudSubmission(SubmissionApi):
     def _input_of(self, job: Any) -> object: ...
 
     def may_quote_requests(self, base_url: str, *, in_upload: bool) -> bool:
-        """A bucket does not parse what it stores, and a job reads its input only after it was created."""
-        return False
+        """A job reads its input only after it was created. An upload carries it, past any proxy that inspects it."""
+        return in_upload
 
     def upload(self, connection: Connection, file: Upload) -> str:
         date = iso(connection.now())[:10]
