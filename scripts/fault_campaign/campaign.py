@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from batch_sentinel.sandbox.sandbox import DIALECTS
 
 from . import checking, collecting, judging, overwriting, submitting, verifying, working
+from .faults import Killed
 from .harness import in_process
 from .laws import Endless, Law, Violation
 from .world import World
@@ -85,7 +86,7 @@ def run_seeds(seeds: Iterable[int], only: str | None = None, until: Callable[[Ta
                     KINDS[kind][0](world)
             except Endless:
                 world.require(Law.FINISHES, False, "it goes on without end")
-            except Exception as error:
+            except (Exception, Killed) as error:
                 places = [f"{each.name}:{each.lineno}" for each in traceback.extract_tb(error.__traceback__)[-4:]]
                 world.require(Law.NO_CRASH, False, f"{error!r} in {' > '.join(places)}")
             world.search_what_is_left()

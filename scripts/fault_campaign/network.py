@@ -23,6 +23,8 @@ KEY = "sk-campaign-0123456789abcdef"
 PAGE_SIZE = 3
 FEWEST_RECORDS = 2  # In a batch at Bedrock, in the place of 100.
 _date = lru_cache(1)(http_date)
+# A cancel call has none, and a cloud reads its input only after the create call.
+_WITHOUT_PROMPTS = ("cancel", "stop", "/model-invocation-job", "/batchPredictionJobs")
 _PAGE_SIZES = ("limit", "pageSize", "page_size", "maxResults")
 # By the end of the path: the member that has the batches, and the one that names each.
 _LISTINGS = {
@@ -106,7 +108,7 @@ class Network:
             KEY,
             self.longest_lag,
             previous_page=None if is_first_page else self._last_pages.get(path),
-            echo=self.echo if call.method == "POST" and not call.path.endswith(("cancel", "stop")) else None,
+            echo=self.echo if call.method == "POST" and not call.path.endswith(_WITHOUT_PROMPTS) else None,
         )
         fault = self.random.choice(OF_RECEIVERS if isinstance(self._host(call), Receiver) else self._faults)
         served, reply = Served(call.target, fault.__name__), None

@@ -145,7 +145,8 @@ class _Job:
 
     def _meanwhile(self) -> None:
         world, random, front = self._world, self._random, self._front
-        self._waits()
+        with suppress(Killed):
+            self._waits()
         self._stopped_at = None
         world.clock.sleep(random.choice([1, 1, 60, 310, 310, 13 * HOUR]))
         if random.random() < 0.15:
