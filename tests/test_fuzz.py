@@ -237,6 +237,9 @@ def test_receipts_and_manifests(world):
         return list(manifest.gaps()), manifest.outstanding()
 
     fuzz(replay, damaged_json, Path("out/receipt.json").read_bytes(), rounds=ROUNDS // 6)
+    receipt = json.loads(Path("out/receipt.json").read_text())
+    receipt["contract"]["id"] = "\ud800"
+    assert replay(json.dumps(receipt).encode())
     [manifest] = (batch_sentinel.files.state_folder() / "jobs").glob("*.json")
     allowed = (msgspec.DecodeError, UnicodeError, RecursionError)
     fuzz(resume, damaged_json, manifest.read_bytes(), allowed=allowed, rounds=ROUNDS * 5)

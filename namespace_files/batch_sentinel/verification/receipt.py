@@ -126,7 +126,7 @@ def discrepancies(receipt: Receipt, judges: dict[str, Judge] | None = None) -> l
 def differences(receipt: Statement, replay: Callable[[], tuple[Judge, VerdictName, str, RuleResults]]) -> list[str]:
     try:
         judge, verdict, reason, rules = replay()
-    except (UsageError, ProviderError, msgspec.ValidationError, KeyError) as error:
+    except (UsageError, ProviderError, msgspec.ValidationError, KeyError, UnicodeError) as error:
         return [f"It cannot be replayed: {one_line(error)}"]
     pairs: list[tuple[str, object, object]] = [
         ("The verdict", receipt.verdict, verdict),
