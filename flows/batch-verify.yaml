@@ -59,7 +59,7 @@ inputs:
     itemType: STRING
     required: false
     displayName: Checks
-    description: jq programs, such as `.json.id == .custom_id`. An answer for which one is not true is `off_schema`.
+    description: jq programs, such as `is_id(.json.id)`. An answer for which one is not true is `off_schema`.
   - id: pipeline
     type: STRING
     required: false

@@ -26,7 +26,14 @@ _OUTSIDE = re.compile(r"\$ENV\b|(?<![\w.$])(?:env|inputs?|input_filename|now|imp
 _REQUEST = re.compile(r'(?<!\.json)[.{,"]\s*request\b')
 _FIRST_MEMBER = re.compile(r"[\s(]*\.([A-Za-z_]\w*)")
 _PATTERN = re.compile(r'\b(?:test|match|capture|scan|splits|g?sub)\(\s*("(?:[^"\\]|\\[^(])*")\s*\)')
+_NO_BOOLEAN = "gives something other than true or false. To compare, write ==."
 _SAMPLE = ["id", "text", False, "{}"]
+_FIELD = re.compile(r"\.json((?:\.[A-Za-z_]\w*)+)")
+_FIELD_SAMPLES = (True, "true", 1, [True], ["true"])
+# A model may write the id 12 as a number.
+_IS_ID = (
+    '.custom_id as $own_id | def is_id(value): value | (type == "string" or type == "number") and tostring == $own_id; '
+)
 _CONSTRAINTS = (
     "type enum const properties required additionalProperties patternProperties propertyNames minProperties "
     "maxProperties dependentRequired items prefixItems contains minItems maxItems uniqueItems minimum maximum "
@@ -64,6 +71,9 @@ class Checks(msgspec.Struct, frozen=True, kw_only=True):
         document = documents.parse_json_or_yaml(content, name) if isinstance(content, str) else content
         if problem := schema_problem(document):
             raise UsageError(f"{name}: {problem}")
+        for each in distinct:
+            if (field := _FIELD.fullmatch(each)) and _is_never_boolean(document, field[1].split(".")[1:]):
+                raise UsageError(f"The check '{one_line(each, 200)}' {_NO_BOOLEAN}")
         return cls(schema=json.dumps(document, sort_keys=True), programs=distinct, schema_file=path)
 
     def __bool__(self) -> bool:
@@ -99,7 +109,7 @@ def jq_program(programs: Iterable[str]) -> str:
     from .jq_process import SEALED
 
     programs = list(programs)
-    definitions = "".join(f"def check{index}: {each}\n\n;" for index, each in enumerate(programs))
+    definitions = "".join(f"def check{index}: {_IS_ID}{each}\n\n;" for index, each in enumerate(programs))
     results = ", ".join(f"result(check{index})" for index in range(len(programs)))
     return f"""{SEALED} {definitions}
 def result(check): try ([check] | if . == [true] then {PASSED}
@@ -122,8 +132,9 @@ def program_problem(program: str) -> str | None:
     if outside := _OUTSIDE.search(code):
         return f"uses {outside[0]}, but a check sees only its answer: not the environment, files or the time."
     # Alone too, since a program such as `1; def x: 2` would compile among the others.
-    if problem := compile_problem(program) or compile_problem(jq_program([program])):
-        return f"is not valid jq: {one_line(problem).rstrip('.')}."
+    if problem := compile_problem(_IS_ID + program) or compile_problem(jq_program([program])):
+        hint = ' In jq, text goes in double quotes, as in .json.label == "good".' if "'" in code else ""
+        return f"is not valid jq: {one_line(problem).rstrip('.')}.{hint}"
     if (first := _FIRST_MEMBER.match(code)) and first[1] not in _MEMBERS:
         meant = near_miss(first[1], _MEMBERS) or f"json.{first[1]}"
         return f"reads .{first[1]}, but a check sees only {', '.join(_MEMBERS)}. Did you mean .{meant}?"
@@ -139,10 +150,31 @@ def _problem_in_trial(program: str) -> str | None:
             trials = ", ".join(f'(try ("" | test({each}) | empty) catch .)' for each in patterns)
             if errors := jq_process.evaluate(f"[{trials}]", None):
                 return f"has a regular expression that is not valid: {one_line(errors[0], 100)}."
-        ((result,),) = jq_process.evaluate(jq_program([program]), [_SAMPLE])
+        samples = [["id", json.dumps(_with_fields(program, each)), True, "{}"] for each in _FIELD_SAMPLES]
+        (result,) = jq_process.evaluate(jq_program([program]), [_SAMPLE])[0]
+        others = {each for (each,) in jq_process.evaluate(jq_program([program]), samples)}
     except TimeoutError:
         return f"{jq_process.over_limit()} on a sample answer. Look for a loop in it."
-    return "gives something other than true or false. To compare, write ==." if result == NOT_BOOLEAN else None
+    return _NO_BOOLEAN if result == NOT_BOOLEAN or others - {RAISED} == {NOT_BOOLEAN} else None
+
+
+def _with_fields(program: str, value: Any) -> dict[str, Any]:
+    """An answer that has this value in each field that the program names."""
+    answer: dict[str, Any] = {}
+    for path in sorted(_FIELD.findall(program), key=len, reverse=True):
+        *outer, last = path.split(".")[1:]
+        holder = answer
+        for name in outer:
+            holder = holder.setdefault(name, {})
+        holder.setdefault(last, value)
+    return answer
+
+
+def _is_never_boolean(schema: Any, path: list[str]) -> bool:
+    for name in path:
+        if not isinstance(schema := schema.get("properties", {}).get(name), Mapping):
+            return False
+    return "boolean" not in schema.get("type", "boolean") or bool not in map(type, schema.get("enum", [True]))
 
 
 def schema_problem(schema: Any) -> str | None:

@@ -10,6 +10,7 @@ import pytest
 from batch_sentinel import UsageError, jq_process
 from batch_sentinel.checks import Checks
 from batch_sentinel.model.answer import Outcome
+from batch_sentinel.model.ids import hashed
 from batch_sentinel.providers.anthropic import lines as anthropic
 from batch_sentinel.results.reconciliation import reconcile
 from tests.model.samples import answer, http_failure, jsonl, message, message_request, request
@@ -120,6 +121,8 @@ def test_a_check_sees_a_tools_arguments_the_tables_id_and_the_request(workspace)
         ('.label == "good"', r"Did you mean \.json\.label"),
         (".jsonn.n != 1", r"Did you mean \.json\?"),
         ('.json.label = "good"', "other than true or false"),
+        (".json.label | ascii_downcase", "other than true or false"),
+        (".json.label == 'good'", "double quotes"),
         (".text | length", "other than true or false"),
         ('.json.name | test("(")', "regular expression that is not valid"),
         (".json.n > $ENV.LIMIT", r"uses \$ENV"),
@@ -169,3 +172,26 @@ def test_a_check_that_loops_on_one_answer_names_it_and_writes_nothing(workspace,
     with pytest.raises(UsageError, match="on the answer to 'b'"):
         workspace.reconcile(map(request, "ab"), [answer("a"), answer("b", "loop")], checks=checks)
     assert workspace.written() == {}
+
+
+def test_is_id_knows_the_id_in_each_form(workspace):
+    long = "x" * 99
+    given = {"12": 12, hashed(long): long, "_b64_w6lAeA": "é@x", "007": 7, hashed("y"): long, "null": None}
+    lines = [answer(name, json.dumps({"id": value})) for name, value in given.items()]
+    workspace.reconcile(map(request, given), lines, checks=Checks.read(None, ["is_id(.json.id)", ".json | is_id(.id)"]))
+    assert workspace.ids("usable") == list(given)[:3]
+
+
+def test_a_bare_field_is_refused_if_the_schema_shows_that_it_is_no_boolean():
+    assert Checks.read({"properties": {"ok": {"type": ["boolean", "null"]}}}, [".json.ok", ".json.other"]).programs
+    with pytest.raises(UsageError, match="other than true or false"):
+        Checks.read(LABELS, ".json.label")
+
+
+@pytest.mark.parametrize(
+    ("text", "rule"),
+    [('{"label": "Jane"}', """the field 'label' must be one of ["good","bad"]."""), ("{}", 'the fields ["label"].')],
+)
+def test_a_mismatch_names_the_field_and_what_is_allowed(workspace, text, rule):
+    judged(workspace, text, schema=LABELS)
+    assert workspace.lines("rejected")[0]["detail"].endswith(rule)

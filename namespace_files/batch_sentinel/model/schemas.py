@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, pairwise
 from typing import TYPE_CHECKING, Any
 
 from msgspec import ValidationError
@@ -53,6 +53,7 @@ _CAN_REFUSE_NULL = ("type", "enum", "const", "$ref", "allOf", "anyOf", "oneOf")
 SCHEMAS_KEPT = 1024  # in each cache
 # The meta-schema cannot judge a reference, another draft, a regular expression or the depth of nesting.
 _NEEDS_COMPILING = re.compile(rb'"(?:\$|pattern|nullable")')
+_DEMANDS = {"enum": "be one of", "const": "be", "type": "have the type", "required": "have the fields"}
 _SURELY_SHALLOW = 60
 _NAMED_SCHEMAS = ("properties", "$defs", "definitions")
 
@@ -181,6 +182,24 @@ def _mismatch(schema: bytes, value: Any) -> Flaw | None:
     # The library's own message quotes the answer.
     path = next(validator.iter_errors(value)).schema_path
     return off_schema("schema_mismatch", f"The answer does not match its schema at #/{'/'.join(map(str, path))}.")
+
+
+def broken_rule(expected: Expectation, text: str) -> str:
+    """For a text that does not match: the field, and what it must be. Every word is the schema's, none the answer's."""
+    assert expected.schema
+    validator = _validator(expected.schema)
+    assert validator
+    error = next(validator.iter_errors(text.strip() if expected.bare else _parsed(text)))
+    path, rule = error.schema_path, ANY_JSON.decode(expected.schema)
+    fields = [str(name) for keyword, name in pairwise(path) if keyword == "properties"]
+    subject = f"the field '{'.'.join(fields)}'" if fields else "a value in it" if error.instance_path else "it"
+    try:
+        for step in path:
+            rule = rule[int(step) if isinstance(rule, list) else str(step)]
+    except (LookupError, TypeError, ValueError):  # behind a reference
+        return f"{subject} breaks the rule #/{'/'.join(map(str, path))}"
+    keyword = str(path[-1]) if path else "schema"
+    return f"{subject} must {_DEMANDS.get(keyword, f'satisfy {keyword}:')} {encode(rule).decode()}"
 
 
 def _all_blank(value: Any) -> bool:

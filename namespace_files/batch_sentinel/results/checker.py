@@ -3,7 +3,7 @@
 import tempfile
 from array import array
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,11 +17,11 @@ from ..errors import UsageError
 from ..model.answer import Answer, Flaw, Outcome
 from ..model.decoding import ANY_JSON
 from ..model.flaws import partly_usable
-from ..model.ids import original
+from ..model.ids import hashed, is_hashed, original
 from ..model.lines import LineFormat
 from ..model.reply import as_json
 from ..model.request import Expectation
-from ..model.schemas import judge_text, values_in
+from ..model.schemas import broken_rule, judge_text, values_in
 from ..providers import PROVIDERS
 from ..providers.rows import rows_of
 from ..text import one_line
@@ -77,8 +77,10 @@ class _Checker:
         assert self._expected
         if not isinstance(flaw := judge_text(self._expected, text or ""), Flaw):
             return None
-        is_mismatch = flaw.code == "schema_mismatch"
-        message = flaw.message.replace("its schema", "the answer schema") if is_mismatch else _NOT_JSON
+        message = _NOT_JSON
+        if flaw.code == "schema_mismatch":
+            rule = one_line(broken_rule(self._expected, text or ""), 200)
+            message = f"The answer does not match the answer schema: {rule}."
         failed = Flaw(Outcome.OFF_SCHEMA, "answer_schema", message, retryable=True, advice=_ADVICE)
         return failed if flaw.retryable and text else partly_usable(failed)
 
@@ -88,7 +90,7 @@ class _Checker:
         for answer, text in (each for each in texts if each[0].flaw is None):
             request = self._lines[answer.id or ""] if self._lines else None
             answers.append(answer)
-            cases.append((original(answer.id or ""), text, as_json(text) is not None, request))
+            cases.append((_table_id(answer.id or "", text or ""), text, as_json(text) is not None, request))
             if (size := size + len(request or "")) > _BYTES_AT_ONCE:
                 yield answers, cases
                 answers, cases, size = [], [], 0
@@ -126,6 +128,19 @@ class _Checker:
             )
         except UnicodeError:  # A lone surrogate.
             return False
+
+
+def _table_id(request_id: str, text: str) -> str:
+    """A digest cannot be undone, but an answer that repeats the id shows which one it stands for."""
+    waiting: list[Any] = [text.strip(), *values_in(text, False)] if is_hashed(request_id) else []
+    while waiting:
+        if isinstance(value := waiting.pop(), dict | list):
+            waiting += value.values() if isinstance(value, dict) else value
+        else:
+            with suppress(UnicodeError):  # A lone surrogate.
+                if hashed(str(value)) == request_id:
+                    return str(value)
+    return original(request_id)
 
 
 def _is_of_text(schema: dict[str, Any]) -> bool:
