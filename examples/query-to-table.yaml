@@ -1,7 +1,7 @@
 id: query-to-table
 namespace: company.data
 description: |
-  From a query to a file that a warehouse can load: each review gets a label, in the row that it came from.
+  From a query to a file that a warehouse can load: each review gets the model's answer as free text, in its own row.
 
   Replace `query` with your own, and `load` with your warehouse's load task. Unless every row has a usable answer, `label`
   fails and `load` never runs.
@@ -11,6 +11,7 @@ tasks:
     type: io.kestra.plugin.jdbc.duckdb.Query
     description: Any query task will do, if it stores its rows.
     sql: SELECT * FROM (VALUES ('007', 'Très bien, "as new"'), ('008', 'Arrived broken')) AS reviews (id, review)
+    # The rows are stored as ION. Its dates and decimals arrive as text, in the template and in `table`.
     fetchType: STORE
 
   - id: label

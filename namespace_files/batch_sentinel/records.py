@@ -31,18 +31,30 @@ class HasRows:
         vars(made)["_folder"] = None if folder is None else Path(folder).absolute()
         return made
 
-    def to_arrow(self, *, join: StrPath | DataFrame | None = None, id: str | None = None) -> Any:  # noqa: A002
+    def to_arrow(
+        self,
+        *,
+        join: StrPath | DataFrame | None = None,
+        id: str | None = None,  # noqa: A002
+        encoding: str | None = None,
+    ) -> Any:
         """A pyarrow Table with one row for each request. `join` adds the columns of the source table."""
         from .tables.result_table import read_table  # Most callers never need it.
 
         if (folder := vars(self).get("_folder")) is None:
             raise UsageError("No results were saved. They are saved if you give `out`, once the batch has ended.")
         source = join if join is None or isinstance(join, DataFrame) else read_path("join", join)
-        return read_table(folder, join=source, id_column=id)[0]
+        return read_table(folder, join=source, id_column=id, encoding=encoding)[0]
 
-    def to_pandas(self, *, join: StrPath | DataFrame | None = None, id: str | None = None) -> Any:  # noqa: A002
+    def to_pandas(
+        self,
+        *,
+        join: StrPath | DataFrame | None = None,
+        id: str | None = None,  # noqa: A002
+        encoding: str | None = None,
+    ) -> Any:
         """The same rows as `to_arrow`, as a pandas DataFrame."""
-        return as_pandas(self.to_arrow(join=join, id=id))
+        return as_pandas(self.to_arrow(join=join, id=id, encoding=encoding))
 
 
 class Verdict(HasRows, verdict.Verdict, frozen=True, kw_only=True, dict=True):

@@ -41,7 +41,7 @@ def test_a_csv_file_comes_back_as_parquet_with_every_row_in_its_place(kestra):
         assert found == [(name, review, review) for name, review in REVIEWS.items()]
     assert (wrong.outputs["reason"], "Did you mean 'review'?" in wrong.outputs["message"]) == ("invalid_call", True)
     assert [len(account.created) for account in accounts] == [1, 1, 1]
-    table = csv.DictReader(io.StringIO(kestra.engine.download(verified.outputs["table"]).decode()))
+    table = csv.DictReader(io.StringIO(kestra.engine.download(verified.outputs["table"]).decode("utf-8-sig")))
     assert (verified.state, sorted(row["outcome"] for row in table)) == ("FAILED", ["errored", *["usable"] * 9])
 
 

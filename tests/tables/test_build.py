@@ -232,3 +232,45 @@ def test_a_stand_in_is_allowed_and_leads_back():
         sent = ids.stand_in(row_id, allowed)
         assert allowed.fullmatch(sent)
         assert ids.original(sent) == row_id if len(row_id.encode()) <= 44 else sent == ids.hashed(row_id)
+
+
+@pytest.mark.parametrize(
+    "test", ["text >= 4", "text == 5", "3 + 1 < text", "text not in [4, 5]", "id and (row['text'] | trim > id | int)"]
+)
+def test_text_is_not_compared_with_a_number(test):
+    template = chat("{% if " + test + " %}happy{% endif %}")
+    assert re.search(r"row 2: .* compares text with a number. Put \| int", refusal(write_csv([(1, 5)]), template))
+
+
+@pytest.mark.parametrize(
+    ("text", "prompt"),
+    [
+        ("{{ 'happy' if text | int >= 4 else 'unhappy' }}", "happy"),
+        ("{%- if not text == id and text in ['5', 6] -%} a > 4 {{ '}} text > 4' }}{% endif %}", "a > 4 }} text > 4"),
+        ("{% for n in [1, 5] if n == text | int %}{{ n }}{% endfor %}", "5"),
+        ("{{ text is number and text > 4 }}{% raw %}{{ text > 4 }}{% endraw %}", "false{{ text > 4 }}"),
+    ],
+)
+def test_other_comparisons_are_left_alone(text, prompt):
+    assert prompts(write_csv([(1, 5)]), chat(text)) == [("1", prompt)]
+
+
+def test_an_empty_prompt_and_a_misplaced_model_get_a_note():
+    source = write_csv([(1, "a"), (2, " "), (3, "")])
+    empty, misplaced = batch_sentinel.build(source, template=chat(model="gemini-2.5-flash"), out="requests.jsonl").notes
+    assert ("empty for 2 rows, first in row 3" in empty, "write contents" in misplaced) == (True, True)
+
+
+def test_a_templates_text_and_a_short_row_get_their_own_advice():
+    with pytest.raises(UsageError, match="not its text"):
+        built(write_csv(), json.dumps(chat()))
+    assert "Add a delimiter" in refusal(write("short.csv", "id,text\n1\n"))
+
+
+def test_the_manuals_templates_are_built_for_their_providers():
+    page = (Path(__file__).parents[2] / "docs/tables.md").read_text()
+    found = re.findall(r"```yaml\n# (\w+)(?::.*?)?\n(.*?)```", page, re.DOTALL)
+    source = write_csv([(1, "a")], ("id", "review"))
+    made = [batch_sentinel.build(source, template=write("t.yaml", text), out="requests.jsonl") for _, text in found]
+    assert [(each.provider, each.notes) for each in made] == [(name, []) for name, _ in found]
+    assert len(made) == 4

@@ -13,6 +13,7 @@ import pytest
 import batch_sentinel
 from batch_sentinel import TableError, UsageError
 from batch_sentinel.model.answer import Outcome
+from batch_sentinel.records import HasRows
 from batch_sentinel.tables import answers, arrow_sheet, csv_source
 from tests.model.samples import answer, embeddings, http_failure, jsonl, message, request, result, structured
 from tests.tables.samples import built, folder, rows, write, write_csv
@@ -20,7 +21,7 @@ from tests.tables.samples import built, folder, rows, write, write_csv
 
 def read_csv(results, **options):
     batch_sentinel.table(results, out="answers.csv", **options)
-    with Path("answers.csv").open(encoding="utf-8", newline="") as file:
+    with Path("answers.csv").open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
 
 
@@ -287,3 +288,24 @@ def test_the_tokens_add_up_to_the_summarys(total):
     results = folder(line)
     tokens = json.loads(Path(results, "summary.json").read_text())["tokens"]
     assert rows(results, *(f"{name}_tokens" for name in tokens)) == [(20, total - 20, 7, 5, 4)] == [(*tokens.values(),)]
+
+
+def test_a_csv_file_has_a_bom_and_can_be_written_again():
+    results = folder(answer("a", "Très"))
+    assert read_csv(results) == read_csv(results)
+    assert Path("answers.csv").read_bytes().startswith(b"\xef\xbb\xbfcustom_id,")
+
+
+def test_a_record_joins_a_table_in_another_encoding_by_the_column_it_is_told():
+    vars(record := type("Record", (HasRows,), {})())["_folder"] = Path(folder(answer("a")))
+    source = write("w.csv", "sku,note\na,Très\n".encode("cp1252"))
+    assert list(record.to_pandas(join=source, id="sku", encoding="cp1252")["note"]) == ["Très"]
+    with pytest.raises(TableError, match="name it with --id"):
+        record.to_arrow(join=source, encoding="cp1252")
+
+
+@pytest.mark.parametrize("reason", ["not_sent", "batch_not_read"])
+def test_a_jobs_request_without_a_line_says_why(reason):
+    results = folder(answer("a"), requests=map(request, "ab"))
+    write("results/rejected.jsonl", jsonl({"custom_id": "b", "outcome": "missing", "reason": reason}))
+    assert rows(results, "error")[1][0].startswith(f"{reason}: The ")

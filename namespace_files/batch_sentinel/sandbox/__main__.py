@@ -20,7 +20,7 @@ def main() -> None:
     with suppress(KeyboardInterrupt), Sandbox(host=options.host, port=options.port) as sandbox:
         sandbox.slack.on_message = lambda message: print("Slack:", json.dumps(message, ensure_ascii=False), flush=True)
         batches = populate(sandbox)
-        for provider in SHOWCASE:
+        for provider in dict.fromkeys([*SHOWCASE, "gemini"]):
             account = sandbox.account(provider)
             print(f"export {provider.upper()}_BASE_URL={account.base_url} {provider.upper()}_API_KEY={account.key}")
         print(f"export SLACK_WEBHOOK={sandbox.slack.url}\n# Batches:", *batches, flush=True)

@@ -31,6 +31,10 @@ _OUTCOMES = frozenset(map(str, Outcome))
 _ID_MEMBERS = list(dict.fromkeys(each.line_format.id_member for each in PROVIDERS.values()))
 _CHANGED = "Collect the results again."
 _DUPLICATE = f"duplicate: The request has more than one result line. They are in {REJECTED_FILE}."
+_BARE_REASONS = {
+    "not_sent": "not_sent: The job stopped before this request was sent.",
+    "batch_not_read": "batch_not_read: The request was sent, but the job has not read its batch's results.",
+}
 _UNNAMED = "no_result_line: The id is not known, because the results were collected without the request file."
 
 
@@ -141,7 +145,7 @@ class Answers:
                     setattr(total, name, getattr(total, name) + getattr(reply.usage, name, 0))
             else:
                 error = ": ".join(str(members[name]) for name in ("reason", "detail") if members.get(name))
-                rows.append((number, row_id, reply, outcome, error or outcome))
+                rows.append((number, row_id, reply, outcome, _BARE_REASONS.get(error, error) or outcome))
         if rows:
             kept, ids, replies, outcomes, errors = zip(*rows, strict=True)
             self._note(ids, outcomes, REJECTED_FILE, kept)

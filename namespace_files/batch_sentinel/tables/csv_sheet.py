@@ -32,7 +32,8 @@ class CsvSheet(Sheet):
 
     def write(self, path: Path, layout: Layout, parts: Iterable[Part]) -> None:
         columns = [*layout.leading, *layout.own, *layout.fields]
-        with path.open("w", encoding="utf-8", newline="") as file:
+        # Without a BOM, Excel reads the file in the local code page.
+        with path.open("w", encoding="utf-8-sig", newline="") as file:
             writer = csv.writer(file)
             writer.writerow(map(not_a_formula, layout.names))
             for part in parts:
@@ -47,7 +48,7 @@ class CsvSheet(Sheet):
 
 
 def csv_header(path: Path) -> list[str]:
-    with suppress(UnicodeError, csv.Error), path.open(encoding="utf-8", newline="") as file:
+    with suppress(UnicodeError, csv.Error), path.open(encoding="utf-8-sig", newline="") as file:
         return next(csv.reader(file), [])
     return []
 

@@ -147,7 +147,7 @@ class CsvSource(Source):
     def _not_text(self) -> str:
         return (
             f"{self.name} is not {self._encoding.removesuffix('-sig').upper()} text. In Excel, save it as 'CSV UTF-8'. "
-            "Or give its encoding, such as --encoding cp1252 or --encoding utf-16."
+            "Or give its encoding, such as --encoding cp1252 or --encoding utf-16 (in Python, encoding=)."
         )
 
 
@@ -187,7 +187,11 @@ def _tidied(
         if not any(map(str.strip, row)):
             continue
         if len(row) < width or any(map(str.strip, row[width:])):
-            fix = "A cell that contains the delimiter or a line break must be in quotes."
+            fix = (
+                "Add a delimiter for each empty cell, and put a cell that contains a line break in quotes."
+                if len(row) < width
+                else "A cell that contains the delimiter must be in quotes."
+            )
             problems.add(number, f"it has {counted(len(row), 'cell')}, but the header has {width}. {fix}")
         else:
             kept[number] = row[:width]

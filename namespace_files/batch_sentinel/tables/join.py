@@ -65,9 +65,11 @@ class Join:
     def _left_over(self, keys: Sequence[Key]) -> TableError:
         examples = ", ".join(f"'{one_line(key, 60)}'" for key in keys[:_MAX_EXAMPLES] if isinstance(key, str))
         fix = (
-            "Without an id column, rows are matched by position and content, so the table must be as it was."
+            "Without an id column, rows are matched by position and content, so the table must be as it was. "
+            "If the requests were built with an id column, name it with --id (in Python, id=)."
             if self._ids.column is None
-            else f"Check that the requests were built from its column '{one_line(self._ids.column, 60)}'."
+            else f"Check that the requests were built from its column '{one_line(self._ids.column, 60)}'. "
+            "Name another with --id (in Python, id=)."
         )
         lacking = f"{self._source.name} has no row for {counted(len(keys), 'request')}"
         return TableError(f"{lacking}{examples and f', such as {examples}'}. {fix} Nothing was written.")

@@ -76,6 +76,17 @@ def build_requests(
         f"{counted(ids.hashed, 'id')} would be too long for {owner.title}, even encoded. "
         "To get them back with the results, join them to this table."
     )
+    notes = [too_long] if ids.hashed else []
+    if lines.blank_rows:
+        notes.append(
+            f"A string of the template is empty for {counted(lines.blank_rows, 'row')}, first in {source.unit} "
+            f"{lines.first_blank}. A request with an empty prompt is refused, or paid for in vain."
+        )
+    if provider is None and request.get("url") and re.match("(models/)?gemini", str(body.get("model"))):
+        notes.append(
+            f"The model is Gemini's, but the template has the shape of {owner.title}. For Gemini's own API, "
+            f"write contents in place of messages. For a gateway, give --provider {owner.name}."
+        )
     return Built(
         file=str(out),
         provider=owner.name,
@@ -84,7 +95,7 @@ def build_requests(
         bytes=size,
         id_column=ids.column,
         mapped_ids=ids.mapped,
-        notes=[too_long] if ids.hashed else [],
+        notes=notes,
     )
 
 

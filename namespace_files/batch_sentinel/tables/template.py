@@ -1,8 +1,9 @@
 """A request body whose strings take their values from a row. A cell is only ever a value, never a template."""
 
 import json
+import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import repeat
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from ..documents import KeyPath, Members
 from ..errors import TableError, UsageError
 from ..text import one_line
 from .columns import as_text, plain, texts
+from .comparisons import GUARD, MixedComparisonError, comparable, guarded
 from .problems import Problems
 from .source import Block, Source
 
@@ -28,6 +30,8 @@ _FUEL = 1_000_000  # Instructions for one string of one row.
 
 
 def read_template(template: Path | Mapping[str, Any]) -> Members:
+    if isinstance(template, Path) and re.search(r"\n|\{\{|^\s*\{|: ", str(template)) and not os.path.exists(template):  # noqa: PTH110
+        raise UsageError("The template must be the path of a file, not its text. In Python it may also be a dict.")
     try:
         if isinstance(template, Path):
             body = documents.parse_json_or_yaml(documents.read_text(template), str(template))
@@ -41,6 +45,10 @@ def read_template(template: Path | Mapping[str, Any]) -> Members:
     if "body" in body or "params" in body or "request" in body or "modelInput" in body:
         raise TableError(f"{body.place}: this is a whole request line. A template is only the body, with its model.")
     return body
+
+
+def _outside_raw(change: Callable[[str], str], text: str) -> str:
+    return "".join(part if index % 2 else change(part) for index, part in enumerate(_RAW.split(text)))
 
 
 class _Placeholders:
@@ -67,14 +75,17 @@ class _Jinja:
         self._engine = minijinja.Environment(
             undefined_behavior="strict", fuel=_FUEL, keep_trailing_newline=True, finalizer=as_text, debug=False
         )
+        self._engine.add_global(GUARD, comparable)
         self._text = self._with_odd_names(text)
+        self._engine.add_template("text", self._text)  # A syntax error is found in what the user wrote.
+        self._text = _outside_raw(guarded, self._text)
         self._engine.add_template("text", self._text)
         used = self._engine.undeclared_variables_in_template("text")
         self._whole = {_ROW, _OWN_ROW} & used - {*source.names}
         # The column of each variable.
         self.names = {name: name for name in source.names if self._whole}
         self.names |= {name: column for name in used - self._whole if (column := source.find(name))}
-        self.unknown = used - {*self.names, *self._whole, *self._engine.globals}
+        self.unknown = used - {*self.names, *self._whole, *self._engine.globals, GUARD}
 
     def _with_odd_names(self, text: str) -> str:
         """Lets `{{ Review text }}` name a column here too."""
@@ -83,9 +94,7 @@ class _Jinja:
             column = None if found[1].isidentifier() and found[1].isascii() else self._source.find(found[1])
             return f"{{{{ {_OWN_ROW}[{json.dumps(column, ensure_ascii=False)}] }}}}" if column else found[0]
 
-        return "".join(
-            part if index % 2 else _PLACEHOLDER.sub(by_key, part) for index, part in enumerate(_RAW.split(text))
-        )
+        return _outside_raw(lambda part: _PLACEHOLDER.sub(by_key, part), text)
 
     def filled(self, block: Block, problems: Problems) -> Iterator[str]:
         rows: list[dict[str, Any]] = [{} for _ in block.numbers]
@@ -97,6 +106,9 @@ class _Jinja:
         for number, row in zip(block.numbers, rows, strict=True):
             try:
                 yield self._engine.render_template("text", **row | dict.fromkeys(self._whole, row))
+            except MixedComparisonError as error:  # It is the template's fault, so one row is enough.
+                problems.add(number, f"{self._place}: {error}")
+                problems.refuse()
             except minijinja.TemplateError as error:
                 problems.add(number, f"{self._place}: {self._cause(error)}")
                 yield ""
@@ -159,6 +171,7 @@ class Lines:
     def __init__(self, request: Any, id_marker: str, template: Template) -> None:
         self._id_marker, self._strings = id_marker, template.strings
         self._gaps: list[str] = []
+        self.blank_rows, self.first_blank = 0, 0  # Rows for which a string has only white space.
         # No JSON text has a raw NUL.
         self._pattern = self._encoded(request).replace(b"%", b"%%").replace(b"\0", b"%b") + b"\n"
 
@@ -178,9 +191,11 @@ class Lines:
         return len(self._pattern) + sum(map(len, self._gaps))
 
     def of(self, block: Block, ids: Sequence[str], problems: Problems) -> list[bytes]:
-        encode = msgspec.json.encode
-        filled = {
-            gap: list(map(encode, ids if gap == self._id_marker else self._strings[gap].filled(block, problems)))
-            for gap in dict.fromkeys(self._gaps)
-        }
+        filled, blank = {}, set[int]()
+        for gap in dict.fromkeys(self._gaps):
+            values = ids if gap == self._id_marker else list(self._strings[gap].filled(block, problems))
+            if not all(map(str.strip, values)):
+                blank.update(number for number, each in zip(block.numbers, values, strict=True) if not each.strip())
+            filled[gap] = list(map(msgspec.json.encode, values))
+        self.blank_rows, self.first_blank = self.blank_rows + len(blank), self.first_blank or min(blank, default=0)
         return list(map(self._pattern.__mod__, zip(*map(filled.__getitem__, self._gaps), strict=True)))
