@@ -6,6 +6,13 @@ description: |
   Replace `query` with your own, and `load` with your warehouse's load task. Unless every row has a usable answer, `label`
   fails and `load` never runs.
 
+inputs:
+  - id: day
+    type: STRING
+    defaults: "2026-03-01"
+    displayName: Day
+    description: Names the job. An execution with the same day resumes it, whenever it starts, and pays for nothing twice.
+
 tasks:
   - id: query
     type: io.kestra.plugin.jdbc.duckdb.Query
@@ -29,7 +36,7 @@ tasks:
           - role: user
             content: "Is this review positive? {{ review }}"
         {% endverbatim %}
-      key: "reviews-{{ execution.startDate | date('yyyy-MM-dd') }}"
+      key: "reviews-{{ inputs.day }}"
       retries: 1
 
   - id: load

@@ -13,22 +13,12 @@ inputs:
     type: FILE
     required: false
     displayName: Request file
-    description: JSONL in the provider's own shape, one request on each line. It may be gzipped. Or give rows and a template.
-  - id: rows
-    type: FILE
-    required: false
-    displayName: Rows
-    description: A table as CSV, Parquet, JSONL or ION, such as a query's stored output. Each row becomes a request.
-  - id: template
-    type: STRING
-    required: false
-    displayName: Template
-    description: The body of a request as YAML or JSON. In its strings, a column's name in double braces stands for its value.
+    description: JSONL in the provider's own shape, one request on each line. It may be gzipped. Or give Rows and Template, further down.
   - id: key
     type: STRING
     required: false
     displayName: Key
-    description: What makes two runs the same job, such as nightly-2026-03-01. Left empty, it is the content's digest.
+    description: What makes two runs the same job, such as nightly-2026-03-01. Left empty, it is the content, and a finished job is refused after 12 hours.
   - id: account
     type: STRING
     required: false
@@ -61,7 +51,7 @@ inputs:
     required: false
     min: 0
     displayName: Retry rounds
-    description: For more than one. A round that exists is merged whatever this says.
+    description: In place of Retry once, the number of times that unanswered requests may be sent again.
   - id: raise_max_tokens
     type: INT
     required: false
@@ -114,28 +104,38 @@ inputs:
     type: STRING
     required: false
     displayName: Timeout
-    description: For each batch, from its submission, such as 2h. Left empty, it covers the provider's window.
+    description: For each batch, from its submission, such as 2h. It also limits the wait for a full queue. Left empty, it covers the provider's window.
   - id: ask_person
     type: BOOL
     defaults: false
     displayName: Ask a person if not verified
     description: Page, then pause for up to a day, so that a person can stop or go on anyway. No answer means stop.
+  - id: rows
+    type: FILE
+    required: false
+    displayName: Rows
+    description: A table as CSV, Parquet, JSONL or ION, such as a query's stored output. Each row becomes a request.
+  - id: template
+    type: STRING
+    required: false
+    displayName: Template
+    description: The body of a request as YAML or JSON. In its strings, a column's name in double braces stands for its value.
   - id: id_column
     type: STRING
     required: false
     displayName: Id column
     description: The column of the rows that has their ids. Left empty, it is custom_id or id.
-  - id: encoding
-    type: STRING
-    required: false
-    displayName: Encoding
-    description: Only for a CSV file that is not UTF-8, such as cp1252.
   - id: table_format
     type: SELECT
     required: false
     values: [parquet, csv, none]
     displayName: Table format
     description: The output `table` has a row for each request. Left empty, it is Parquet if there are rows, and otherwise none.
+  - id: encoding
+    type: STRING
+    required: false
+    displayName: Encoding
+    description: Only for a CSV file that is not UTF-8, such as cp1252.
   - id: endpoint
     type: STRING
     required: false
@@ -156,7 +156,7 @@ inputs:
     values: [first, retry]
     defaults: first
     displayName: Round
-    description: With `retry`, `again` and `adopt` are only about a retry, and `again` allows one more round.
+    description: Choose retry if Submit again or Batch to adopt is about a retry round. Submit again then allows one more round.
 
 variables:
   code: batch-sentinel/unexported

@@ -75,7 +75,7 @@ def test_a_partial_expiry_is_notified_once_and_then_repaired_by_a_run_that_adopt
     first, second = account.created
     assert (run.state, run.outputs["reason"], run.outputs["counts"]["usable"]) == ("SUCCESS", "usable_after_retry", 10)
     assert (run.outputs["batch_id"], run.outputs["retry_batch_id"]) == (first.id, second.id)
-    assert ("was adopted" in run.outputs["brief"], "were not billed again" in run.outputs["brief"]) == (True, True)
+    assert ("was resumed" in run.outputs["brief"], "were not billed again" in run.outputs["brief"]) == (True, True)
     assert (kestra.last_line(failed), kestra.last_line(run), kestra.metric(run, "job.verified")) == ("WARN", "INFO", 1)
     resent = [each.custom_id for each in second.requests()]
     assert (len(resent), resent) == (5, ids(kestra, failed.outputs["retry"]))

@@ -235,3 +235,27 @@ def test_a_request_with_several_lines_and_a_line_of_another_batch_each_appear_on
     assert (ended.verdict, ended.counts) == ("VERIFIED", {"usable": 9, "duplicate": 1, "unknown_id": 1})
     stray, repeated = sorted(ended.lines("rejected.jsonl"), key=len)
     assert (stray["result"]["custom_id"], len(repeated["duplicates"])) == ("r9", 1)
+
+
+def test_a_job_that_has_retried_by_its_checks_keeps_them(world, job):
+    file = write(request("openai", "a", "good"), request("openai", "b", "poor"))
+    strict = {"file": file, "retries": 1, "checks": '.text == "good"'}
+    assert job("openai", **strict).sizes == [1, 1, 1]
+    assert [job("openai", **strict | {"checks": check}).reason for check in ('.text != ""', None)] == [
+        "checks_changed"
+    ] * 2
+    assert job("openai", **strict, accept=["off_schema"]).sizes == [2, 0, 0]
+
+
+def test_a_check_can_be_added_to_a_job_that_has_retried_for_other_reasons(world, job):
+    assert job("openai", EXPIRED, retries=1).verdict == "VERIFIED"
+    ended = job("openai", retries=1, checks='.custom_id != "r0"')
+    assert (ended.counts, len(world.openai.created)) == ({"usable": 9, "off_schema": 1}, 2)
+
+
+def test_a_retry_is_advised_together_with_the_tolerance_that_it_needs(job):
+    ended = job("openai", EXPIRED | {"failed": 1}, retries=2)
+    assert ("that covers the other 1" in ended.message, "3" in ended.message.partition("can be retried")[2]) == (
+        True,
+        False,
+    )

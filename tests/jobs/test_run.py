@@ -161,7 +161,7 @@ def test_a_batch_that_submit_made_is_the_whole_job(world, run, submit, provider)
 def test_a_lost_create_reply_is_traced_where_batches_have_metadata(world, job):
     world.openai.fail(Fault(drop="after"), method="POST", path="batches", after=1)
     ended = job("openai", max_batch_requests=4)
-    assert (ended.verdict, sizes(world.openai), "adopted" in ended.message) == ("VERIFIED", [4, 4, 2], False)
+    assert (ended.verdict, sizes(world.openai), "resumed" in ended.message) == ("VERIFIED", [4, 4, 2], False)
 
 
 def test_again_pays_for_a_finished_job_once_more_and_never_for_a_running_one(world, run):
@@ -170,7 +170,7 @@ def test_again_pays_for_a_finished_job_once_more_and_never_for_a_running_one(wor
     run(file, max_batch_requests=2, once=True)
     assert run(file, again=True).reason == "job_running"
     assert run(file).verdict == "VERIFIED"
-    with pytest.raises(UsageError, match="results of another"):
+    with pytest.raises(UsageError, match="results of an earlier job"):
         run(file, again=True)
     assert (run(file, again=True, out="second").verdict, sizes(account)) == ("VERIFIED", [2, 2, 4])
     assert run(file, out="second").batches[0]["batch_id"] == account.created[2].id
@@ -308,3 +308,95 @@ def test_a_receipt_that_was_changed_does_not_replay(world, run, command, change,
     Path("changed.json").write_text(json.dumps(receipt))
     checked = command("receipt", "check", "changed.json")
     assert (checked.status, problem in checked.out) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("scripts", "options", "reason", "batches"),
+    [
+        ([{"answers": {"empty": 9}}], {}, "trial_failed", [10]),
+        ([{"answers": {"truncated": 9}}], {"raise_max_tokens": 500}, "trial_failed", [10]),
+        ([{"ending": "expired", "unrun": 9}], {}, "usable_after_retry", [10, 40, 9]),
+        ([{"ending": "expired", "unrun": 10}], {}, "usable_after_retry", [10, 10, 30, 10]),
+        ([{"ending": "expired", "unrun": 10}] * 3, {}, "trial_failed", [10, 10, 10]),
+    ],
+)
+def test_retries_do_not_excuse_a_trials_bad_answers(world, run, scripts, options, reason, batches):
+    world.openai.next_scripts.extend(Script(duration=0, **script) for script in scripts)
+    ended = run(request_file("openai", 50), trial=10, retries=2, **options)
+    assert (ended.reason, sizes(world.openai)) == (reason, batches)
+
+
+def test_a_request_that_is_larger_than_the_queue_holds_up_no_other(world, run, provider):
+    account = world.account(provider)
+    account.queue_limit = 1_000
+    ended = run(write(*(request(provider, f"r{n}", "word " * (1_600 if n == 4 else 1)) for n in range(10))))
+    assert (ended.reason, ended.ids("retry.jsonl"), ended.counts["usable"]) == ("queue_full", ["r4"], 9)
+    assert "larger than the whole queue" in ended.message
+
+
+def test_the_output_folder_alone_is_enough_to_pay_once(world, run):
+    account, file = world.anthropic, request_file("anthropic", 6)
+    account.default_script = Script(duration=60)
+    for once in (True, False):
+        ended = run(file, key="k", max_batch_requests=2, once=once)
+        shutil.rmtree("state")
+    assert (ended.verdict, run(file, key="k").reason, sizes(account)) == ("VERIFIED", "already_finished", [2, 2, 2])
+
+
+def test_with_only_the_output_folder_a_call_of_unknown_outcome_is_a_question(world, run):
+    account, file = world.anthropic, request_file("anthropic", 4)
+    account.fail(Fault(status=500, handled=True), method="POST", after=1)
+    run(file, max_batch_requests=2)
+    shutil.rmtree("state")
+    asked = run(file, max_batch_requests=2)
+    assert (asked.reason, asked.outputs["verdict"].next_step) == ("ambiguous", None)
+    assert (run(file, adopt=account.created[1].id).verdict, sizes(account)) == ("VERIFIED", [2, 2])
+
+
+def test_a_job_whose_key_has_expired_is_not_paid_for_into_its_own_folder(world, run):
+    account, file = world.openai, request_file("openai", 4)
+    run(file, key="k")
+    world.clock.sleep(31 * DAY)
+    assert (run(file, key="k").reason, sizes(account)) == ("already_finished", [4])
+
+
+def test_a_damaged_copy_of_the_requests_is_written_again(world, run):
+    world.openai.default_script, file = Script(duration=60), request_file("openai", 9)
+    run(file, trial=3, once=True)
+    (copy,) = Path("out/.job").glob("requests-*")
+    copy.write_bytes(copy.read_bytes()[:-50])
+    assert (run(file, max_batch_requests=3).sizes, sizes(world.openai)) == ([9, 0, 0], [3, 3, 3])
+
+
+def test_complete_results_stay_verified_when_the_provider_has_deleted_them(world, run):
+    account, file = world.openai, request_file("openai", 4)
+    run(file, max_batch_requests=2)
+    account.fail(Fault(status=404), path="content", times=None)
+    options = [{"max_unusable_pct": 1, "accept": "empty"}, {"answer_schema": {"type": "object"}}, {}]
+    assert [run(file, **each).verdict for each in options] == ["VERIFIED", "UNVERIFIABLE", "VERIFIED"]
+
+
+def test_only_again_sends_a_batch_whose_results_cannot_be_had(world, job):
+    lost = {"ending": "cancelled", "unrun": 3, "patch": {"output_file_id": None}}
+    for ended in (job("openai", {}, lost, max_batch_requests=5), job("openai", retries=1)):
+        assert (ended.verdict, ended.sizes, "sends 5 requests again" in ended.message) == (
+            "UNVERIFIABLE",
+            [5, 5, 0],
+            True,
+        )
+    assert (job("openai", again=True).sizes, sizes(world.openai)) == ([10, 0, 0], [5, 5, 5])
+
+
+def test_again_does_not_begin_a_job_that_stopped_early_once_more(world, job):
+    world.openai.fail(Fault(status=400), method="POST", path="batches", after=1)
+    reasons = [job("openai", max_batch_requests=5, again=again).reason for again in (False, True, False)]
+    assert (reasons, sizes(world.openai)) == (["create_refused", "job_running", "all_conditions_hold"], [5, 5])
+
+
+@pytest.mark.parametrize(("options", "batches"), [({"max_batch_requests": 3}, [3, 3, 4]), ({"trial": 8}, [])])
+def test_under_a_smallest_batch_the_dry_run_shows_what_is_sent(world, run, monkeypatch, options, batches):
+    monkeypatch.setattr(OpenAISubmission, "min_requests", 3)
+    account, file = world.openai, request_file("openai", 10)
+    planned = [each["requests"] for each in run(file, dry_run=True, **options).batches]
+    run(file, **options)
+    assert planned == sizes(account) == batches

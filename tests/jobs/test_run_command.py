@@ -106,7 +106,7 @@ def test_a_killed_process_is_resumed_and_a_terminal_shows_its_progress(live_worl
     environment = os.environ | live_world.secrets | {"TERM": "xterm", "COLUMNS": "150"}
     with subprocess.Popen(arguments, stderr=theirs, env=environment) as process:
         os.close(theirs)
-        shown, wanted = b"", b"2 of 4 requests done, 4 sent, 0 of 2 batches collected, about"
+        shown, wanted = b"", b"2 of 4 requests done, 4 sent, 2 batches so far, 0 collected, about"
         deadline = time.monotonic() + 60
         with suppress(OSError):
             while wanted not in shown and time.monotonic() < deadline:

@@ -62,7 +62,7 @@ def run(inputs: tuple[str, ...], metadata: tuple[str, ...], as_json: bool, expla
     """
     Tolerance.from_inputs(given := options.read_pairs(inputs))
     arguments |= given
-    with _display() as show:
+    with _saying_how_to_go_on(), _display() as show:
         verdict = api.run(**arguments, metadata=options.read_pairs(metadata, "metadata"), on_progress=show)
     if as_json:
         options.print_json(verdict)
@@ -71,6 +71,16 @@ def run(inputs: tuple[str, ...], metadata: tuple[str, ...], as_json: bool, expla
 
         terminal.show_job(verdict, arguments["out"], explain=explain)
     return 0 if verdict.reason == DRY_RUN else options.EXITS[verdict.verdict]
+
+
+@contextmanager
+def _saying_how_to_go_on() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        advice = "Run the same command to continue the job, or stop it with `batch-sentinel cancel --key KEY`."
+        click.echo(f"Any batches that were submitted go on, and are billed. {advice}", err=True)
+        raise
 
 
 @contextmanager
@@ -126,8 +136,8 @@ def cancel(
     else:
         targets = [_target(each, accounts, named=bool(account), clock=clock) for each in dict.fromkeys(batch_ids)]
         found = cancelling.Found(targets, [], [])
-    if not yes:
-        _confirm(found, key)
+    if not (yes or _is_confirmed(found, key)):
+        raise UsageError("Nothing was cancelled.")
     with ExitStack() as stack:
         for job in found.jobs:
             stack.enter_context(cancelling.stopped(job))
@@ -151,16 +161,16 @@ def _target(batch_id: str, accounts: list[Account], *, named: bool, clock: Clock
     return cancelling.Target(owner, batch)
 
 
-def _confirm(found: cancelling.Found, key: str | None) -> None:
+def _is_confirmed(found: cancelling.Found, key: str | None) -> bool:
     running = [target for target in found.targets if cancelling.is_running(target.batch)]
     if not (running or found.jobs):
-        return
+        return True
     if not sys.stdin.isatty():
         raise UsageError("Nothing was cancelled, because there is no terminal to ask on. Add --yes.")
     for account, batch in running:
         click.echo(f"  {batch.id} ({account.name}) is {batch.status}", err=True)
     batches = counted(len(running), "batch", "batches")
-    click.confirm(f"Cancel {f'the job {key} and its ' if found.jobs else ''}{batches}?", abort=True, err=True)
+    return click.confirm(f"Cancel {f'the job {key} and its ' if found.jobs else ''}{batches}?", err=True)
 
 
 def _lines(results: list[cancelling.Cancelled], found: cancelling.Found) -> Iterator[str]:
@@ -168,7 +178,11 @@ def _lines(results: list[cancelling.Cancelled], found: cancelling.Found) -> Iter
         if each.problem:
             yield f"NOT CANCELLED  {each.batch_id}: {each.problem}"
         else:
-            yield f"CANCELLED  {each.batch_id}" if each.cancelled else f"{each.batch_id} was {each.status} already."
+            yield (
+                f"CANCELLED  {each.batch_id}"
+                if each.cancelled
+                else f"{each.batch_id} was {each.status_before} already."
+            )
     yield from found.doubts
     if found.jobs:
         yield "The job submits nothing more. Its `run` command collects what was finished."

@@ -1,5 +1,6 @@
 """Reports and verdicts as a person reads them. Markup is off throughout, so outside text stays text."""
 
+import re
 from pathlib import Path
 
 from rich.console import Console
@@ -68,8 +69,9 @@ def show_verdict(
 
 def show_job(verdict: JobVerdict, out: Path, *, explain: bool) -> None:
     screen, dry = console(), verdict.reason == DRY_RUN
-    about = ", ".join(filter(None, (whose(verdict.account), None if verdict or dry else verdict.reason)))
-    heading = f"  {one_line(verdict.key or 'The job', 200)}{f' ({about})' if about else ''}"
+    about = whose(verdict.account)
+    named = verdict.key and not re.fullmatch("[0-9a-f]{64}", verdict.key)  # Without a key, it is the digest.
+    heading = f"  {one_line(verdict.key, 200) if named else 'The job'}{f' ({about})' if about else ''}"
     screen.print(Text.assemble(word("DRY RUN" if dry else verdict.verdict), heading), soft_wrap=True)
     steps = in_lines(f"Next: {as_options(verdict.next_step)}") if verdict.next_step else []
     _indented(screen, *(each for line in verdict.message.splitlines() for each in in_lines(line)), *steps)
@@ -88,8 +90,9 @@ def show_job(verdict: JobVerdict, out: Path, *, explain: bool) -> None:
     )
     if rows:
         screen.print("\n".join(["", *(f"  {row}" for row in rows)]), soft_wrap=True)
-    if explain and verdict.conditions:
+    if explain:
         screen.print()
+        _indented(screen, f"Reason: {verdict.reason}.")
         show_conditions(verdict.conditions)
 
 

@@ -230,6 +230,10 @@ class Batches:
     def _give_up(self, part: Part, poll: JudgedPoll, stop: Stop) -> None:
         sight = self._sight(part)
         sight.stop, sight.ready, sight.dedup_key = stop, False, poll.verdict.dedup_key
+        batch = poll.decision.batch
+        part.unreadable = not part.tally and (
+            batch.ended and not poll.poll.outage if batch else stop.reason == "batch_not_found"
+        )
         poll.receipt.write(self.files.folder / batch_file(part, RECEIPT_FILE))
         self.note(stop.message)
 

@@ -29,7 +29,7 @@ class Target(NamedTuple):
 class Cancelled(msgspec.Struct, frozen=True, kw_only=True):
     batch_id: str
     account: str
-    status: str  # The provider's, before the call.
+    status_before: str
     cancelled: bool
     problem: str | None = None
 
@@ -119,5 +119,9 @@ def cancel(target: Target, clock: Clock) -> Cancelled:
         except ProviderError as error:
             problem = f"{error}. {account.fix_for(error, 'cancel')}"
     return Cancelled(
-        batch_id=batch.id, account=account.name, status=batch.status, cancelled=running and not problem, problem=problem
+        batch_id=batch.id,
+        account=account.name,
+        status_before=batch.status,
+        cancelled=running and not problem,
+        problem=problem,
     )

@@ -13,16 +13,20 @@ from filelock import FileLock, Timeout
 from ..clock import Clock
 from ..errors import UsageError, write_error
 from ..files import scratch_folder, state_folder, write_atomically
+from ..model.answer import Outcome
 from ..providers.account import Account, require_a_key
 from ..reports.history import remember
 from ..results.folder import check_output_folder, writing_to
 from ..results.summary import RETRY_FILE, SUMMARY_FILE, Summary
+from ..results.tolerance import shares
 from ..rules.catalog import Catalog
 from ..settings import Settings
 from ..text import one_line
+from ..times import iso
 from ..verification.decision import VerdictName
-from ..verification.job_receipt import JobReceipt, Stop, read_any
+from ..verification.job_receipt import JobReceipt, Stage, Stop, read_any
 from . import state_folder as records
+from .adoption import ALREADY_FINISHED
 from .manifest import Manifest
 from .merge import read_summary
 from .opening import Call, Survey, Terms, begin, damaged, fitted, survey
@@ -30,6 +34,7 @@ from .order import Order, Submission, record_name
 from .parts import Errand
 from .planner import Finish, Wait
 from .policy import Policy
+from .preflight import submission_of
 from .progress import JobProgress, progress_of
 from .record import REMEMBERED_FOR
 from .rounds import LostRequestsError, Rounds
@@ -41,6 +46,7 @@ from .workspace import RECEIPT_FILE, SOURCE_FILE, Workspace
 TERMS = Terms(
     key="--key",
     again="--again",
+    anew="--again with another --out",
     retries="--retries {}",
     raise_limit="--raise-max-tokens N",
     tolerance="--max-unusable-pct",
@@ -48,8 +54,14 @@ TERMS = Terms(
     batch_size="--max-batch-requests",
     rerun="run the same command",
 )
-WORK_FOLDER, _OWNER_FILE = ".job", "job.json"
+WORK_FOLDER, _OWNER_FILE, _MANIFEST_COPY = ".job", "job.json", "manifest.json"
 _LOCK_PAUSE = 5
+_RECORDS_LOST = Stop(
+    "ambiguous",
+    "A create call has no known outcome, and its record is gone from the state folder. Look in the provider's console. "
+    "Then run again with --adopt BATCH_ID if the batch is there, or with --again if it is not.",
+    interrupted=True,
+)
 
 
 class _Owner(msgspec.Struct, frozen=True):
@@ -83,13 +95,17 @@ class ManifestFile:
         return FileLock(self.path.with_suffix(f".{purpose}.lock"))
 
     def read(self) -> Manifest | str | None:
-        """Text says what is wrong with it."""
-        try:
-            return msgspec.json.decode(self.path.read_bytes(), type=Manifest)
-        except FileNotFoundError:
-            return None
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            return f"The manifest {self.path} is damaged, or from a later release ({one_line(error, 120)})"
+        return _read_manifest(self.path)
+
+
+def _read_manifest(path: Path) -> Manifest | str | None:
+    """Text says what is wrong with it."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Manifest)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        return f"The manifest {path} is damaged, or from a later release ({one_line(error, 120)})"
 
 
 @dataclass(kw_only=True)
@@ -116,6 +132,7 @@ class LocalJob:
             if isinstance(begun := self._begin(found, place), Stop):
                 return refusal(begun, self.key or found.digest, account.name)
             retries = {path.name: path for path in (self.out / WORK_FOLDER).glob("requests-*.jsonl")}
+            self._check_folder(*begun)
             rounds = Rounds(begun[0], account.provider, Workspace(scratch, given=retries))
             return preview(rounds, self.policy_in(account), account.name, self.clock.now())
 
@@ -139,7 +156,7 @@ class LocalJob:
             if isinstance(begun := self._begin(found, place), Stop):
                 return refusal(begun, key, account.name)
             manifest, view = begun
-            self._check_folder(manifest)
+            self._check_folder(manifest, view)
             work = stack.enter_context(self._work_folder(_Owner(place.name, manifest.id, stamp, found), scratch))
             return _Run(self, account, place, manifest, view, work).to_its_end(once=once)
 
@@ -153,14 +170,23 @@ class LocalJob:
         return refusal(Stop(outcome.reason, outcome.message), self.key, None, outcome.problems)
 
     def _begin(self, found: Survey, place: ManifestFile) -> tuple[Manifest, View] | Stop:
-        if isinstance(stored := place.read(), str):
+        account, owner, stored = self._account(found), self._owner(), place.read()
+        # A container may keep `out` and lose the state folder.
+        if from_copy := stored is None and owner is not None and owner.manifest == place.name:
+            stored = _read_manifest(self.out / WORK_FOLDER / _MANIFEST_COPY)
+        if isinstance(stored, str):
             return damaged(stored, TERMS)
         if stored and stored.cancelled_with is None and place.cancellation.exists():
             stored.cancelled_with = stored.retries
         call = Call(
             self.key or found.digest, self.key is not None, os.urandom(8).hex() if self.again else None, self.adopt
         )
-        return begin(found, stored, call, self.policy_in(self._account(found)), TERMS, self.clock.now())
+        begun = begin(found, stored, call, self.policy_in(account), TERMS, self.clock.now())
+        if from_copy and not (isinstance(begun, Stop) or self.again) and (part := begun[0].open_part):
+            untraceable = not submission_of(account.provider.name).has_metadata
+            if untraceable and not any(records.record_of(account, key).intents for key in (call.key, part.key)):
+                begun[1].only_adopt = _RECORDS_LOST
+        return begun
 
     def _stamp(self) -> str:
         if not self.file.is_file():
@@ -189,17 +215,24 @@ class LocalJob:
         finally:
             lock.release()
 
-    def _check_folder(self, manifest: Manifest) -> None:
+    def _check_folder(self, manifest: Manifest, view: View) -> None:
         """Now, rather than after the job is paid for."""
+        path, receipt = self.out / RECEIPT_FILE, None
+        with suppress(UsageError):
+            receipt = read_any(path) if path.exists() else None
+        if isinstance(receipt, JobReceipt) and receipt.summary and receipt.intent.batch_id != manifest.name:
+            other = f"{'an earlier' if receipt.key == manifest.key else 'the'} job with the key {receipt.key}"
+            raise UsageError(f"{self.out} contains the results of {other}. Use a separate folder for each job.")
         check_output_folder(self.out, manifest.name, [self.file])
-        if (path := self.out / RECEIPT_FILE).exists():
-            with suppress(UsageError):
-                if isinstance(receipt := read_any(path), JobReceipt) and (
-                    receipt.intent.batch_id == manifest.name or not receipt.summary
-                ):
-                    return
+        if path.exists() and not isinstance(receipt, JobReceipt):
             raise UsageError(
-                f"{path} is not this job's receipt, and would be overwritten. Move it, or use another folder."
+                f"{path} is not a job's receipt, and would be overwritten. Move it, or use another folder."
+            )
+        if isinstance(receipt, JobReceipt) and receipt.summary and not manifest.parts:
+            view.only_adopt = Stop(
+                ALREADY_FINISHED,
+                f"{self.out} has this job's results of {iso(receipt.judged_at)}, and the record of its batches has "
+                "expired or is gone. Nothing was sent. Use those results, or give another --out to pay again.",
             )
 
     @contextmanager
@@ -211,12 +244,12 @@ class LocalJob:
             raise UsageError(f"Another job is running in {self.out}. Use a separate folder for each job.")
         try:
             if (before := self._owner()) and before.job != owner.job:
-                other = ManifestFile(before.manifest).read()
+                other = ManifestFile(before.manifest).read() or _read_manifest(work / _MANIFEST_COPY)
                 if isinstance(other, Manifest) and other.id == before.job and any(work.glob("batch-*-usable.jsonl")):
                     raise UsageError(
                         f"{self.out} has the results of the job {other.key}. Use a separate folder for each job."
                     )
-                for path in work.glob("*.jsonl"):
+                for path in [*work.glob("*.jsonl"), *work.glob(_MANIFEST_COPY)]:
                     path.unlink()
             for path in sections.iterdir():
                 path.replace(work / path.name)
@@ -241,6 +274,10 @@ class _Run:
             self._account, manifest, self._view, policy, files, job.catalog, self._clock, self._note, remember
         )
         if receipt := self._finished_receipt():
+            for part in manifest.at_stage(Stage.SENT):  # A run with other checks may have failed to read it again.
+                part.stage = Stage.COLLECTED
+            manifest.finished = True
+            self._save()
             shutil.rmtree(self._work)
             return explain(receipt, runner, TERMS)
         runner.batches.forget_missing()
@@ -270,13 +307,15 @@ class _Run:
             self._save()
         self._job.report(progress_of(self._manifest, self._view, self._clock.now(), event))
 
-    def _save(self) -> None:
+    def _save(self, *, copy: bool = False) -> None:
         if (content := msgspec.json.encode(self._manifest) + b"\n") != self._saved:
             try:
                 write_atomically(self._place.path, content)
             except OSError as error:
                 raise write_error(f"Cannot keep the manifest {self._place.path}", error) from error
             self._saved = content
+        if copy:
+            write_atomically(self._work / _MANIFEST_COPY, content)
 
     def _heed_cancellation(self) -> bool:
         if found := self._place.cancellation.exists():
@@ -291,7 +330,7 @@ class _Run:
         with self._place.lock("submit"):  # `cancel` takes it too, and so sees every batch.
             if self._heed_cancellation():
                 return
-            self._save()
+            self._save(copy=True)
             try:
                 file = runner.rounds.file_of(part)
             except LostRequestsError as error:
@@ -305,20 +344,25 @@ class _Run:
                 order, self._clock, warn=self._note, again=again, adopt=errand.adopt, create=errand.create
             )
             runner.parts.submitted(errand, outcome)
-            self._save()
+            self._save(copy=True)
 
     def _finished_receipt(self) -> JobReceipt | None:
-        """If `out` has the verified results of this job, by this run's standard."""
-        job, manifest, tolerance = self._job, self._manifest, self._job.policy.tolerance
-        if not (manifest.finished and (path := job.out / RECEIPT_FILE).exists()) or any(self._work.glob("batch-*")):
+        """If `out` has a usable answer to every request. The working files are then gone, and are not needed."""
+        job, manifest, path = self._job, self._manifest, self._job.out / RECEIPT_FILE
+        if not (path.exists() and manifest.parts) or self._view.stale:
             return None
         receipt = read_any(path)
         if not (isinstance(receipt, JobReceipt) and receipt.verdict is VerdictName.VERIFIED and receipt.summary):
             return None
-        wanted = (manifest.name, tolerance.max_unusable_pct, set(tolerance.accept), job.policy.checks.fingerprint)
-        inputs = receipt.intent.inputs
-        same = wanted == (receipt.intent.batch_id, inputs["max_unusable_pct"], set(inputs["accept"]), receipt.checks)
-        if not same or self._view.stale or not _is_whole(job.out, receipt.summary):
+        summary, parts = receipt.summary, manifest.parts
+        same = [each.batch_id for each in receipt.batches] == [part.batch_id for part in parts]
+        read = all(part.tally for part in parts if part.holds_requests)
+        passes = summary.counts[Outcome.USABLE] == summary.requests and shares(summary).within(
+            job.policy.tolerance.max_unusable_pct
+        )
+        if not (
+            same and read and passes and receipt.checks == job.policy.checks.fingerprint and _is_whole(job.out, summary)
+        ):
             return None
         return msgspec.structs.replace(receipt, summary=read_summary(job.out / SUMMARY_FILE), stop=None)
 

@@ -65,6 +65,7 @@ class Part(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fiel
     accepted: bool = False  # The queue had room for it.
     bounced: bool = False  # It had none.
     cancelled: bool = False
+    unreadable: bool = False  # It has ended or is gone, and a run could not get its results.
     failure: str | None = None  # Why it failed as a whole.
     highest_usd: float | None = None  # Worked out only where a budget needs it.
     tally: Tally | None = None
@@ -86,6 +87,9 @@ class Round(msgspec.Struct, frozen=True, kw_only=True):
     accept: list[str] = []
     max_tokens: int | None = None
     checks: str = ""
+
+    def takes(self, outcome: str) -> bool:
+        return any(loss.outcome == outcome for loss, _ in self.taken)
 
 
 class Gap(NamedTuple):

@@ -34,7 +34,7 @@ from ..verification.job_receipt import Stage
 from .manifest import Gap, Manifest, Part
 from .outcomes import Rejection
 from .preflight import submission_of
-from .rounds import Rounds
+from .rounds import LostRequestsError, Rounds
 from .sections import section_name
 from .workspace import RESULT_FILES, batch_file
 
@@ -50,8 +50,10 @@ def merge(rounds: Rounds, accept: Collection[str], doubt: str | None, folder: Pa
         merger.write()
         sizes = {name: FileSize(merger.lines[name], file.tell()) for name, file in files.items()}
     counts, manifest = merger.counts, rounds.manifest
+    if (found := sum(counts[outcome] for outcome in Outcome)) != manifest.requests:
+        raise LostRequestsError(f"Its batches have outcomes for {found:,} requests, and it has {manifest.requests:,}.")
     parts = [read_summary(rounds.files.path(batch_file(p, SUMMARY_FILE))) for p in manifest.at_stage(Stage.COLLECTED)]
-    reasons = [doubt, _UNREAD if merger.unread else None, *(each.held_back_reason for each in parts)]
+    reasons = [_UNREAD if merger.unread else None, doubt, *(each.held_back_reason for each in parts)]
     held_back = merger.held_back + sum(each.held_back for each in parts)
     first_batch = next(str(part.batch_id) for part in manifest.parts if part.batch_id)
     return Summary(

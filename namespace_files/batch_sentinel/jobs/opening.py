@@ -7,11 +7,12 @@ from typing import NamedTuple
 import msgspec
 
 from ..errors import UsageError
+from ..model.answer import Outcome
 from ..providers.account import Account
 from ..times import iso, span
 from ..verification.job_receipt import Stage, Stop
 from .adoption import ALREADY_FINISHED, SAME_JOB_FOR
-from .manifest import Manifest, Round
+from .manifest import Manifest, Part, Round
 from .order import Submission, account_for, preflight_for, require_settings
 from .policy import Policy
 from .record import REMEMBERED_FOR
@@ -44,6 +45,7 @@ class Terms(NamedTuple):
 
     key: str
     again: str
+    anew: str  # The same, for a whole job.
     retries: str  # With a place for the number.
     raise_limit: str
     tolerance: str
@@ -88,13 +90,16 @@ def begin(
     view = View(started_at=now, earlier_retries=policy.retries, named=call.named, adopt=call.adopt)
     view.again_for, view.for_retry = call.again_for, call.retry_round
     if not (stored and stored.parts):
+        if policy.trial and 0 < (rest := found.sections[0].requests - policy.trial) < policy.min_batch_requests:
+            fewest = f"the provider takes no batch of fewer than {policy.min_batch_requests:,}"
+            return Stop("too_few_requests", f"The trial would leave {rest:,} requests, and {fewest}. Nothing was sent.")
         manifest = _new(found, call, policy, view)
         if stored and stored.digest == found.digest:  # It waited for the queue.
             manifest.queues, manifest.throttled = stored.queues, stored.throttled
         return manifest, view
     if view.again_for in stored.agains:
         view.again_for = None
-    if view.adopt in [part.batch_id for part in stored.parts]:
+    if view.adopt in [part.batch_id for part in stored.parts] and not stored.open_part:
         view.adopt = None
     if _is_replaced(stored, found, view):
         return _new(found, call, policy, view, replacing=stored), view
@@ -123,27 +128,42 @@ def _new(found: Survey, call: Call, policy: Policy, view: View, replacing: Manif
 
 def _is_replaced(stored: Manifest, found: Survey, view: View) -> bool:
     """A person's answer first settles a batch that is stuck. Only without one is it about the whole job."""
-    stuck = stored.at_stage(Stage.OPEN, Stage.FAILED) and stored.digest == found.digest
+    stuck = _stuck(stored) and stored.digest == found.digest
     whole = [part.requests for part in stored.parts if part.holds_requests] == [stored.requests]
     if view.for_retry or stuck:
         return False
-    return bool((view.again_for and (stored.finished or whole)) or (view.adopt and whole))
+    # One that stopped early is continued, not begun again.
+    over = stored.finished and (stored.digest != found.digest or not any(stored.gaps()))
+    return bool((view.again_for and (over or whole)) or (view.adopt and whole))
+
+
+def _stuck(manifest: Manifest) -> list[Part]:
+    """What `again` is about. Sending an unreadable batch again may pay twice, so that is never a side effect."""
+    unreadable = [part for part in manifest.at_stage(Stage.SENT) if part.unreadable and not part.tally]
+    return manifest.at_stage(Stage.OPEN, Stage.FAILED) or unreadable
 
 
 def _refusal(stored: Manifest, found: Survey, policy: Policy, view: View, terms: Terms) -> Stop | None:
     since = iso(stored.parts[0].at)
     if stored.digest != found.digest:
-        way = f"To reuse the key for this file, use {terms.again}" if stored.finished else "That job has not finished"
+        way = f"To reuse the key for this file, use {terms.anew}" if stored.finished else "That job has not finished"
         return Stop(
             OTHER_CONTENT,
             f"This key has been the job of another request file since {since}. Nothing was sent. "
             f"Give the original file to continue that job, or give this one its own {terms.key}. {way}.",
         )
-    if view.again_for and not (view.for_retry or stored.at_stage(Stage.OPEN, Stage.FAILED)):
+    if view.again_for and not (view.for_retry or _stuck(stored)):
         return Stop(
             "job_running",
-            f"This key's job began at {since} and has not finished, so {terms.again} would pay for its batches twice. "
+            f"This key's job began at {since} and has requests left, so {terms.again} would pay for its batches twice. "
             "Nothing was sent. Leave that out to continue the job.",
+        )
+    begun = stored.rounds[1 : max(part.round for part in stored.parts)]
+    if any(each.takes(Outcome.OFF_SCHEMA) and each.checks != policy.checks.fingerprint for each in begun):
+        return Stop(
+            "checks_changed",
+            "This job has retried answers by other checks, so it cannot be judged by these. Nothing was sent. "
+            "Give the earlier checks. To judge its answers by others, use `reconcile` on its result files.",
         )
     view.stale = stored.finished and not view.named and view.started_at - stored.last_sent_at > SAME_JOB_FOR
     may_go_on = view.again_for or view.adopt or policy.retries >= len(stored.rounds) or any(stored.gaps())
@@ -157,7 +177,7 @@ def already_finished(manifest: Manifest, terms: Terms, now: float) -> Stop:
         f"A job with this content was submitted {span(now - manifest.last_sent_at)} ago, and has finished. Its answers "
         f"may be an earlier job's. Nothing was sent. If this is a new job, give it its own {terms.key}, such as one "
         f"with the date. To continue with the old job, use {terms.key} {manifest.key}. "
-        f"To pay for the file again, use {terms.again}.",
+        f"To pay for the file again, use {terms.anew}.",
     )
 
 
@@ -166,9 +186,8 @@ def _resume(manifest: Manifest, policy: Policy, view: View) -> None:
     manifest.drop_unused_round()
     if view.again_for:
         manifest.agains = [*manifest.agains[-10:], view.again_for]
-        failed = manifest.at_stage(Stage.FAILED)
-        for part in failed:
-            part.stage = Stage.DROPPED
+        for part in (failed := [each for each in _stuck(manifest) if each.stage is not Stage.OPEN]):
+            part.stage, manifest.cancelled_with = Stage.DROPPED, None if part.cancelled else manifest.cancelled_with
         if view.for_retry:
             more = not (failed or manifest.open_part or any(manifest.gaps()))
             manifest.retries, manifest.cancelled_with = max(policy.retries, len(manifest.rounds) - 1 + more), None

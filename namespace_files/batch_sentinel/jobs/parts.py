@@ -21,7 +21,7 @@ from .messages import NO_BATCH
 from .opening import OTHER_CONTENT
 from .order import Detail, Hindrance, Status, Submission
 from .pacing import Queue, after_refusal
-from .planner import Submit, traffic_in
+from .planner import Submit, leaving_a_batch, traffic_in
 from .policy import Policy
 from .preflight import submission_of
 from .rounds import Rounds
@@ -33,7 +33,7 @@ RETRY_KEY_PREFIX = "retry-of-"
 _OUTAGE_PATIENCE, _PAUSES = 30 * MINUTE, (5, 5 * MINUTE)
 # An earlier run's retry round depends on which of these it accepted.
 _PAID_AND_RESENT = (Outcome.EMPTY, Outcome.OFF_SCHEMA)
-_QUESTIONS = ("ambiguous", "damaged_record", "batch_not_found", "not_listed_yet")
+QUESTIONS = ("ambiguous", "damaged_record", "batch_not_found", "not_listed_yet")
 
 
 class Errand(msgspec.Struct, frozen=True, kw_only=True):
@@ -92,7 +92,7 @@ class Parts:
             since=(earlier[-1].created_at or 0) if earlier else 0,
             labels=self.policy.labels,
             model=manifest.section(part).model if submission_of(self.rounds.provider.name).model_on_batch else None,
-            create=step.create,
+            create=step.create and not view.only_adopt,
             again_for=part.again_for,
             adopt=view.adopt if self._is_answered(part) else None,
         )
@@ -106,12 +106,16 @@ class Parts:
         view.adopt, view.recut = None if errand.adopt else view.adopt, False
         if outcome.batch_id:
             return self._has_batch(part, outcome)
-        if view.again_for and self._is_answered(part) and outcome.reason in _QUESTIONS:
+        if view.again_for and self._is_answered(part) and outcome.reason in QUESTIONS:
             part.again_for, view.again_for = view.again_for, None
+            return None
+        if outcome.reason == NO_BATCH and view.only_adopt:
+            view.stop = view.only_adopt
+            del self.manifest.parts[-1 if view.fresh else len(self.manifest.parts) :]
             return None
         if outcome.reason == NO_BATCH:
             return self._stop_exploring(part, None)
-        if not errand.create and not errand.adopt and view.fresh and outcome.detail.untried:
+        if not (errand.create or errand.adopt or view.only_adopt) and view.fresh and outcome.detail.untried:
             return self._stop_exploring(part, f"An earlier run's batch could not be checked for. {outcome.message}")
         if outcome.status is Status.REFUSED or (view.fresh and outcome.detail.untried):
             self.manifest.parts.pop()
@@ -168,13 +172,12 @@ class Parts:
                     fitting = index + 1
                 elif index >= fewest:
                     break
-            if fitting < fewest and traffic_in(self.manifest, self.view, self.policy, section.model or "").load:
+            load = traffic_in(self.manifest, self.view, self.policy, section.model or "").load
+            if fitting < fewest and (load or str(gap[:3]) not in self.view.smallest):
                 self.view.smallest[str(gap[:3])] = smallest
                 return None
-            count = max(fitting, fewest)
-        if 0 < whole - count < fewest:  # The rest would be too small for a batch.
-            count = whole - fewest
-        return gap._replace(stop=gap.start + count)
+            count = fitting
+        return gap._replace(stop=gap.start + leaving_a_batch(count, whole, fewest))
 
     def _add(self, gap: Gap) -> Part:
         manifest, section = self.manifest, self.manifest.section(gap)
@@ -214,6 +217,7 @@ class Parts:
         part.created_at, part.started_at, part.intent = outcome.detail.created_at, outcome.started_at, outcome.intent
         manifest.unexplored, manifest.throttled, manifest.finished = not own, False, False
         view.failing_since, view.trouble, view.asked_twice, view.need = None, None, False, None
+        view.only_adopt = None
         if own:
             view.created.append(str(part.batch_id))
         else:

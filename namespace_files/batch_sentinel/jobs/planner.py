@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from math import inf
 from typing import NamedTuple
 
+from ..model.answer import ACCEPTABLE
 from ..text import counted, percents
 from ..times import DAY, span
 from ..verification.job_receipt import CANNOT_PASS, Stage, Stop
@@ -16,6 +17,8 @@ from .view import View
 QUEUE_PATIENCE = DAY
 # A smaller batch can have no usable answer by chance.
 _TELLING_SIZE = 10
+# A trial of which nothing ran goes on with the next requests.
+_TRIAL_ATTEMPTS = 3
 # The first results show how far the estimate of tokens is off. Less than half is not believed.
 _MARGIN, _LOWEST_RATIO = 1.1, 0.5
 
@@ -87,7 +90,11 @@ def _next_step(
 def _paced(manifest: Manifest, view: View, policy: Policy, gaps: list[Gap], now: float) -> Submit | Wait | None:
     most, until = policy.max_batch_requests or inf, inf
     if policy.trial and len(manifest.rounds) == 1 and not _trial(manifest, policy):
-        most = min(most, policy.trial - sum(part.requests for part in manifest.parts if part.holds_requests))
+        sent = sum(part.requests for part in manifest.parts if part.holds_requests)
+        most = min(
+            most, policy.trial - sent % policy.trial if sent < policy.trial or not manifest.at_stage(Stage.SENT) else 0
+        )
+    gaps = _oversized_last(manifest, view, policy, gaps)
     models = {manifest.section(gap).model or "": gap for gap in reversed(gaps)} if most > 0 else {}
     for model, gap in sorted(models.items(), key=lambda pair: pair[1]):
         queue, traffic, section = (
@@ -103,6 +110,29 @@ def _paced(manifest: Manifest, view: View, policy: Policy, gaps: list[Gap], now:
         if tokens := room(queue, traffic, smallest, each * requests, now):
             return Submit(gap, requests, tokens, True)
     return None if until == inf else Wait(until)
+
+
+def _oversized_last(manifest: Manifest, view: View, policy: Policy, gaps: list[Gap]) -> list[Gap]:
+    """So that a request which may be larger than the whole queue does not hold up those behind it."""
+    fewest, usual, oversized = policy.min_batch_requests, list[Gap](), list[Gap]()
+    for gap in gaps:
+        while _is_oversized(manifest, view, policy, gap) and gap.stop - gap.start >= 2 * fewest:
+            oversized.append(gap._replace(stop=gap.start + fewest))
+            gap = gap._replace(start=gap.start + fewest)
+        (oversized if _is_oversized(manifest, view, policy, gap) else usual).append(gap)
+    return usual + oversized
+
+
+def _is_oversized(manifest: Manifest, view: View, policy: Policy, gap: Gap) -> bool:
+    section, tokens = manifest.section(gap), view.smallest.get(str(gap[:3]), 0)
+    usual = section.tokens / section.requests * policy.min_batch_requests
+    return tokens > 2 * usual and tokens >= (manifest.queues.get(section.model or "", Queue()).refused or inf)
+
+
+def leaving_a_batch(count: int, whole: int, fewest: int) -> int:
+    """The size nearest to `count` that is enough for a batch, and leaves nothing or enough for another."""
+    count = max(count, fewest)
+    return whole if whole < 2 * fewest or count >= whole else min(count, whole - fewest)
 
 
 def traffic_in(manifest: Manifest, view: View, policy: Policy, model: str) -> Traffic:
@@ -139,9 +169,17 @@ def _trial(manifest: Manifest, policy: Policy) -> list[Part]:
         if part.stage is not Stage.COLLECTED:
             break
         parts.append(part)
-        if sum(each.requests for each in parts) >= (policy.trial or inf):
+        times = sum(each.requests for each in parts) / (policy.trial or inf)
+        if times >= _TRIAL_ATTEMPTS or (times >= 1 and _tried(parts, policy)):
             return parts
     return []
+
+
+def _tried(parts: list[Part], policy: Policy) -> int:
+    """A request that did not run, and will be sent again, says nothing about the others."""
+    losses = [each for part in parts if part.tally and policy.retries for each in part.tally.losses]
+    unrun = sum(count for loss, count in losses if loss.retryable and loss.outcome not in ACCEPTABLE)
+    return sum(part.requests for part in parts) - unrun
 
 
 def _stops(manifest: Manifest, view: View, policy: Policy) -> Iterator[Stop]:
@@ -157,7 +195,9 @@ def _stops(manifest: Manifest, view: View, policy: Policy) -> Iterator[Stop]:
     yield from _lost_causes(manifest, policy)
     for queue in manifest.queues.values():
         if (waited := queue.learned_at - (queue.full_since or inf)) >= (policy.batch_timeout or QUEUE_PATIENCE):
-            yield Stop("queue_full", f"The provider's queue has taken no batch for {span(waited)}.")
+            oversized = any(_is_oversized(manifest, view, policy, gap) for gap in manifest.gaps())
+            why = " The longest request that is left may be larger than the whole queue." if oversized else ""
+            yield Stop("queue_full", f"The provider's queue has taken no batch for {span(waited)}.{why}")
     yield from filter(None, [over_budget(manifest, view.need, policy)])
 
 
@@ -174,8 +214,8 @@ def _lost_causes(manifest: Manifest, policy: Policy) -> Iterator[Stop]:
         and len(trial) == sum(p.holds_requests for p in manifest.parts)
     ):
         size, good = sum(part.requests for part in trial), usable(trial, policy)
-        lost = sum(for_good(part.tally.losses) for part in trial if part.tally)
-        if size < manifest.requests and not (good and policy.allows(lost, size)):
+        tried = _tried(trial, policy)
+        if size < manifest.requests and not (good and policy.allows(tried - good, tried)):
             yield Stop("trial_failed", f"The trial gave a usable answer to {good:,} of {counted(size, 'request')}.")
     for part in manifest.at_stage(Stage.COLLECTED) if first_round else ():
         if (tally := part.tally) and part.requests >= _TELLING_SIZE and limit <= tally.tolerance:
@@ -188,6 +228,8 @@ def _lost_causes(manifest: Manifest, policy: Policy) -> Iterator[Stop]:
 
 
 def _left_behind(manifest: Manifest, policy: Policy) -> Stop | None:
+    if len(manifest.rounds) > policy.retries + 1 or passes(manifest, policy):  # That round was only looked for.
+        return None
     left = sum(gap.stop - gap.start for gap in manifest.gaps() if gap.stop - gap.start < policy.min_batch_requests)
     fewest = f"the provider takes no batch of fewer than {policy.min_batch_requests:,}"
     return Stop("too_few_requests", f"It left {counted(left, 'request')} unsent, because {fewest}.") if left else None

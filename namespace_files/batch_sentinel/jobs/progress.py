@@ -27,7 +27,7 @@ class JobProgress(msgspec.Struct, frozen=True, kw_only=True):
         left = f", about {span(self.seconds_left)} left" if self.seconds_left else ""
         return (
             f"{retry}{self.done:,} of {counted(self.requests, 'request')} done, {self.sent:,} sent, "
-            f"{self.collected:,} of {counted(self.batches, 'batch', 'batches')} collected{left}."
+            f"{counted(self.batches, 'batch', 'batches')} so far, {self.collected:,} collected{left}."
         )
 
 
@@ -46,5 +46,7 @@ def progress_of(manifest: Manifest, view: View, now: float, event: str | None = 
         requests=requests,
         sent=sum(part.requests for part in parts),
         done=done,
-        seconds_left=max(now - parts[0].at, 0) * (requests - done) / done if done else None,
+        seconds_left=max(now - parts[0].at, 0) * (requests - done) / done
+        if done and manifest.cancelled_with is None
+        else None,
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..errors import BatchSentinelError
 from ..files import scratch_folder
+from ..model.answer import Outcome
 from ..providers.base import Provider
 from ..results.summary import REJECTED_FILE, RETRY_FILE
 from ..verification.job_receipt import Stage
@@ -35,7 +36,8 @@ class Rounds:
         return Outcomes(self.provider, self.files)
 
     def section_path(self, place: Part | Gap) -> Path:
-        if not self.files.has(name := section_name(place.round, place.section)):
+        own = self.files.folder / (name := section_name(place.round, place.section))
+        if not self.files.has(name) or (own.exists() and own.stat().st_size != self.manifest.section(place).size):
             self._restore(place.round)
         return self.files.path(name)
 
@@ -110,7 +112,9 @@ class Rounds:
         elif unread := [part for part in self.manifest.at_stage(Stage.SENT) if part.round < number]:
             raise LostRequestsError(f"Its requests follow from the results of {unread[0].batch_id}, which are unread.")
         else:
-            sections = self._write_retry(number, wanted.accept, wanted.max_tokens)
+            # A check that was added since may reject more answers.
+            others = [] if wanted.takes(Outcome.OFF_SCHEMA) else [Outcome.OFF_SCHEMA.value]
+            sections = self._write_retry(number, wanted.accept + others, wanted.max_tokens)
         if [each.digest for each in sections] != [each.digest for each in wanted.sections]:
             for index in range(len(sections)):
                 (self.files.folder / section_name(number, index)).unlink()

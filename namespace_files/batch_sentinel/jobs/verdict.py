@@ -15,7 +15,7 @@ from ..notify.message import Item, Message
 from ..prices.cost import describe_cost, usd_sum
 from ..results import tolerance
 from ..results.folder import publish, writing_to
-from ..results.summary import Summary
+from ..results.summary import RETRY_FILE, Summary
 from ..rules.judge import Intent, Result
 from ..text import counted
 from ..times import iso
@@ -27,6 +27,8 @@ from .budget import OVER_BUDGET, forecast
 from .manifest import Manifest, Part
 from .merge import merge, names_to_merge
 from .opening import Terms, already_finished
+from .parts import QUESTIONS
+from .planner import leaving_a_batch
 from .policy import Policy
 from .preflight import Problem
 from .progress import progress_of
@@ -125,7 +127,7 @@ def preview(rounds: Rounds, policy: Policy, account: str, now: float) -> JobVerd
         most = min(policy.max_batch_requests or left, (policy.max_enqueued_tokens or inf) / each)
         while left:
             trial = policy.trial if policy.trial and not (planned or manifest.parts) else left
-            count = min(max(int(min(most, trial)), policy.min_batch_requests), left)
+            count = leaving_a_batch(int(min(most, trial)), left, policy.min_batch_requests)
             tokens, left = ceil(each * count), left - count
             planned.append(
                 BatchOfJob(batch_id=None, round=gap.round, requests=count, estimated_tokens=tokens, stage="planned")
@@ -176,12 +178,15 @@ def conclude(runner: Runner, stop: Stop | None, terms: Terms, out: Path) -> JobV
     )
     if summary or not (out / RECEIPT_FILE).exists():  # That of an earlier run goes with its files.
         receipt.without_messages().write(out / RECEIPT_FILE)
-    manifest.finished = not (view.stop or manifest.at_stage(Stage.OPEN, Stage.SENT) or (stop and stop.interrupted))
+    manifest.finished = not (manifest.at_stage(Stage.OPEN, Stage.SENT) or (stop and stop.interrupted))
     return explain(receipt, runner, terms)
 
 
 def _merged(runner: Runner, stop: Stop | None, out: Path) -> tuple[Summary | None, Stop | None]:
-    unexplored = runner.manifest.unexplored and stop and (stop.interrupted or runner.view.stop)
+    # No run can have gone past a question that is still open.
+    unexplored = (
+        runner.manifest.unexplored and stop and (stop.interrupted or runner.view.stop) and not runner.view.candidates
+    )
     doubt = runner.view.doubt or ("An earlier run may have sent them again." if unexplored else None)
     with writing_to(out), scratch_folder(out) as stage:
         try:
@@ -247,7 +252,7 @@ def _sentences(receipt: JobReceipt, runner: Runner) -> Iterator[str | None]:
     held = [part for part in manifest.parts if part.batch_id and part.holds_requests]
     if held and (earlier := [part for part in held if part.batch_id not in view.created]):
         billed = "nothing more was billed" if len(earlier) == len(held) else "its earlier batches were not billed again"
-        yield f"The job was adopted: it began at {iso(earlier[0].at)}, and {billed}."
+        yield f"The job was resumed: it began at {iso(earlier[0].at)}, and {billed}."
     withheld = any(manifest.gaps()) or (manifest.retries >= len(manifest.rounds) and summary and summary.retry)
     yield receipt.stop.message if receipt.stop and (withheld or receipt.stop.reason != CANNOT_PASS) else None
     if summary:
@@ -266,25 +271,38 @@ def _sentences(receipt: JobReceipt, runner: Runner) -> Iterator[str | None]:
 
 def _steps(receipt: JobReceipt, runner: Runner, terms: Terms) -> Iterator[str | None]:
     manifest, summary, stop = runner.manifest, receipt.summary, receipt.stop
-    more_rounds = terms.retries.format(max(len(manifest.rounds), manifest.retries + 1))
+    more_rounds = terms.retries.format(max(manifest.retries + 1, *(part.round for part in manifest.parts)))
+    fixed = {
+        "batch_in_doubt": f"Do not use these results. The conditions that the batch fails are in {RECEIPT_FILE}.",
+        OVER_BUDGET: _within_budget(terms),
+        "queue_full": f"Check the queue's limit and what else uses it, then {terms.rerun}.",
+    }
     if runner.view.stop or (stop and stop.interrupted):
-        yield f"To continue the job, {terms.rerun}. Nothing is paid for twice."
-    elif manifest.cancelled_with is not None:
-        yield f"{advice.ASK_WHO_CANCELLED} To send what is left, {terms.rerun} with {more_rounds}."
-    elif manifest.at_stage(Stage.FAILED):
+        yield from _after_interruption(runner, terms)
+    elif manifest.at_stage(Stage.FAILED) and manifest.cancelled_with is None:
         yield f"Fix the cause, then {terms.rerun} with {terms.again}, which sends only what has not run."
         yield f"If the request file has to change, give it its own {terms.key}."
-    elif stop and stop.reason == "batch_in_doubt":
-        yield f"Do not use these results. The conditions that the batch fails are in {RECEIPT_FILE}."
-    elif stop and stop.reason == OVER_BUDGET:
-        yield _within_budget(terms)
-    elif stop and stop.reason == "queue_full":
-        yield f"Check what else uses the account's queue, then {terms.rerun}."
+    elif stop and stop.reason in fixed:
+        yield fixed[stop.reason]
+    elif summary and 0 < summary.retry < (fewest := runner.policy.min_batch_requests):
+        yield f"The provider takes no batch of fewer than {fewest:,} requests. Add {RETRY_FILE} to a later job."
+    elif manifest.cancelled_with is not None:
+        yield f"{advice.ASK_WHO_CANCELLED} To send what is left, {terms.rerun} with {more_rounds}."
     elif stop and stop.reason == "trial_failed" and summary:
         yield next((error.advice for error in summary.errors if not error.retryable), None)
-        yield f"To send the rest all the same, {terms.rerun} without a trial."
+        yield f"If the requests have to change, give them a new {terms.key}."
+        yield f"To send the rest as they are, {terms.rerun} without a trial."
     elif summary:
         yield from _about_answers(runner, summary, terms, more_rounds)
+
+
+def _after_interruption(runner: Runner, terms: Terms) -> Iterator[str]:
+    if runner.view.stop and runner.view.stop.reason in QUESTIONS:  # The message has the ways to answer.
+        return
+    yield f"To continue the job, {terms.rerun}. Nothing is paid for twice."
+    if unreadable := sum(part.requests for part in runner.manifest.at_stage(Stage.SENT) if part.unreadable):
+        again = f"{terms.again} sends {counted(unreadable, 'request')} again"
+        yield f"If the provider cannot deliver the results, {again}, and pays twice for those that were answered."
 
 
 def _within_budget(terms: Terms) -> str:
@@ -295,16 +313,21 @@ def _within_budget(terms: Terms) -> str:
 
 
 def _about_answers(runner: Runner, summary: Summary, terms: Terms, more_rounds: str) -> Iterator[str | None]:
-    outstanding, unsent = runner.manifest.outstanding(), any(runner.manifest.gaps(1))
-    rounds = f" and {more_rounds}" if len(runner.manifest.rounds) > 1 else ""
+    manifest, policy = runner.manifest, runner.policy
+    unusable = {loss: count for loss, count in manifest.outstanding().items() if not policy.accepts(loss)}
     lasting = (error for error in summary.errors if not error.retryable and error.code != TRUNCATED.code)
     yield next((error.advice for error in lasting), None)
-    if any(loss.token_limit is not None and not runner.policy.accepts(loss) for loss in outstanding):
-        yield f"To redo the truncated answers with a higher limit, {terms.rerun} with {terms.raise_limit}{rounds}."
-    if redone := sum(count for loss, count in outstanding.items() if runner.policy.redoes(loss)):
-        yield f"{counted(redone, 'request')} can be retried: {terms.rerun} with {more_rounds}."
-    yield (
-        f"To send the rest all the same, {terms.rerun} with a higher {terms.tolerance}."
-        if unsent
-        else tolerance.way_to_pass(summary)
-    )
+    if limits := [loss.token_limit for loss in unusable if loss.token_limit is not None]:
+        higher = f"a higher limit than {max(limits):,}" if max(limits) else "a higher limit"
+        rounds = f" and {more_rounds}" if len(manifest.rounds) > 1 else ""
+        yield f"To redo the truncated answers with {higher}, {terms.rerun} with {terms.raise_limit}{rounds}."
+    if redone := sum(count for loss, count in unusable.items() if policy.redoes(loss)):
+        needed = [more_rounds] if manifest.retries < len(manifest.rounds) else []
+        if not policy.allows(others := sum(unusable.values()) - redone, manifest.requests):
+            needed.append(f"a {terms.tolerance} that covers the other {others:,}")
+        options = " and ".join(needed or [more_rounds])
+        yield f"{counted(redone, 'request')} can be retried: {terms.rerun} with {options}."
+    if any(manifest.gaps(1)):
+        yield f"To send the rest all the same, {terms.rerun} with a higher {terms.tolerance}."
+    else:
+        yield tolerance.way_to_pass(summary)

@@ -44,6 +44,7 @@ class View(msgspec.Struct, kw_only=True):
     # About submitting.
     stop: Stop | None = None
     candidates: list[str] = []
+    only_adopt: Stop | None = None  # The next batch may exist without a record. If it is not found, this is the end.
     doubt: str | None = None  # Why a batch that the manifest lacks may exist.
     submit_at: float = 0
     trouble: str | None = None

@@ -32,7 +32,7 @@ _MAX_SUMMARY_BYTES = 2**20
 _EMPTY_FILE_DIGEST = f"sha256:{hashlib.sha256().hexdigest()}"
 # The start of a line that we wrote for a request, where the provider gave none that can be read.
 _ID_ALONE = re.compile(rb'\{"\w+":"(?:[^"\\]|\\.)*"')
-_FOLDER_FIX = "Use a separate folder for each batch and each retry round."
+_FOLDER_FIX = "Use a separate folder for each batch or job."
 
 
 class Output:

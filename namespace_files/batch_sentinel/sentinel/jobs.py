@@ -16,6 +16,8 @@ from .survey import View
 _PATIENCE = 3 * HOUR
 # A job waits this long for room in a full queue. Only its manifest shows that, where a refusal leaves no batch.
 _UNSEEN_WAIT = DAY
+# Beyond the lookback, so that a job which died on Friday is still reported on Monday. Every run lists that far back.
+_ABANDONED_FOR = 6 * DAY
 
 
 class Part(NamedTuple):
@@ -68,7 +70,8 @@ class Job:
 
     def is_in_view(self, since: float) -> bool:
         """That it was left, or will not retry, shows only some time after its last batch."""
-        return self._quiet_since + self._patience >= since
+        longer = _ABANDONED_FOR if self.record and not self.record.over else 0
+        return self._quiet_since + self._patience + longer >= since
 
     def answers_for(self, batch: Batch) -> bool:
         """Whether the batch's failures are judged with the job. A job of one batch and no retry is that batch."""

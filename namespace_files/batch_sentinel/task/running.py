@@ -47,6 +47,7 @@ _NOT_WORKING_FILES = (_STATE.name, _MANIFEST.name)
 _TERMS = Terms(
     key=forms.field("key"),
     again=forms.field("again"),
+    anew=forms.field("again"),
     retries=f"{{}} in {forms.field('retries')}",
     raise_limit=f"a value in {forms.field('raise_max_tokens')}",
     tolerance=forms.field("max_unusable_pct"),
