@@ -239,9 +239,9 @@ def test_a_request_with_several_lines_and_a_line_of_another_batch_each_appear_on
 
 def test_a_job_that_has_retried_by_its_checks_keeps_them(world, job):
     file = write(request("openai", "a", "good"), request("openai", "b", "poor"))
-    strict = {"file": file, "retries": 1, "checks": '.text == "good"'}
+    strict = {"file": file, "retries": 1, "checks": ['.text == "good"']}
     assert job("openai", **strict).sizes == [1, 1, 1]
-    assert [job("openai", **strict | {"checks": check}).reason for check in ('.text != ""', None)] == [
+    assert [job("openai", **strict | {"checks": check}).reason for check in (['.text != ""'], [])] == [
         "checks_changed"
     ] * 2
     assert job("openai", **strict, accept=["off_schema"]).sizes == [2, 0, 0]
@@ -249,7 +249,7 @@ def test_a_job_that_has_retried_by_its_checks_keeps_them(world, job):
 
 def test_a_check_can_be_added_to_a_job_that_has_retried_for_other_reasons(world, job):
     assert job("openai", EXPIRED, retries=1).verdict == "VERIFIED"
-    ended = job("openai", retries=1, checks='.custom_id != "r0"')
+    ended = job("openai", retries=1, checks=['.custom_id != "r0"'])
     assert (ended.counts, len(world.openai.created)) == ({"usable": 9, "off_schema": 1}, 2)
 
 

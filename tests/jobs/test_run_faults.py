@@ -67,7 +67,7 @@ def test_a_batch_that_is_cancelled_before_it_is_validated_does_not_block_its_job
 
 
 def test_the_advice_after_a_trial_without_an_answer_works(world, run):
-    world.openai.next_scripts.append(Script(duration=0, ending="expired", unrun=2))
+    world.openai.next_scripts.append(Script(duration=0, answers={"empty": 2}))
     verdict = run("openai", 6, trial=2, retries=1)
     assert (verdict.reason, verdict.next_step.endswith("run the same command without a trial.")) == (
         "trial_failed",

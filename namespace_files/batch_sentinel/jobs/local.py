@@ -298,7 +298,7 @@ class _Run:
             self._heed_cancellation()
         self._save()
         verdict = conclude(runner, action.stop, TERMS, job.out)
-        self._save()
+        self._save(copy=True)
         self._clean_up(verdict)
         return verdict
 
