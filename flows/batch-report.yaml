@@ -12,6 +12,11 @@ inputs:
     defaults: 7d
     displayName: Period
     description: Report the batches that were created this recently, such as 24h, 7d or 30d.
+  - id: month
+    type: STRING
+    required: false
+    displayName: Month
+    description: Report a calendar month in UTC instead of the period. Write last, this, or a month such as 2026-03.
   - id: account
     type: STRING
     required: false

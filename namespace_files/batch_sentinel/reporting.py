@@ -14,10 +14,10 @@ from .inputs import checked, read_secrets, require_writable
 from .jobs import state_folder
 from .providers.account import require_a_key
 from .reports import page, spreadsheet
-from .reports.accounts import read_period
 from .reports.figures import UsageReport, make_report
 from .reports.history import History, recall
 from .reports.overview import BatchList, list_accounts
+from .reports.period import Period, read_month, read_seconds
 from .times import DAY
 
 __all__ = ["BatchList", "UsageReport", "list_batches", "report"]
@@ -50,20 +50,25 @@ def list_batches(
 @checked
 def report(
     *,
-    since: timedelta | str = "30d",
+    since: timedelta | str | None = None,
+    month: str | None = None,
     out: StrPath | None = None,
     account: str | None = None,
     config: StrPath | None = None,
     secrets: Mapping[str, str] | None = None,
     clock: Clock | None = None,
 ) -> UsageReport:
-    """Volume, failures, turnaround and cost. `out` is an HTML or CSV file. See `complete`."""
-    secrets, clock, seconds = read_secrets(secrets), clock or SystemClock(), _seconds(since)
+    """Volume, failures, turnaround and cost, of 30 days by default. `out` is an HTML or CSV file. See `complete`."""
+    secrets, clock = read_secrets(secrets), clock or SystemClock()
+    if month is not None and since is not None:
+        raise UsageError("A report is either since some time or of a month, not both.")
+    recent = Period(clock.now() - _seconds("30d" if since is None else since))
+    period = recent if month is None else read_month(month, clock.now())
     settings = settings_file.load(Path(config) if config else None, secrets)
     require_a_key(accounts := settings.open_accounts(secrets, account))
     if out:
         _require_spare(Path(out))
-    made = make_report(accounts, settings, _history(clock.now() - seconds), clock, seconds)
+    made = make_report(accounts, settings, _history(period.start), clock, period)
     if out:
         render, _, encoding = _FORMATS[Path(out).suffix.lower()]
         try:
@@ -74,7 +79,7 @@ def report(
 
 
 def _seconds(since: timedelta | str) -> float:
-    return read_period(f"{since.total_seconds():f}s" if isinstance(since, timedelta) else since, "since")
+    return read_seconds(f"{since.total_seconds():f}s" if isinstance(since, timedelta) else since)
 
 
 def _history(since: float | None) -> History:

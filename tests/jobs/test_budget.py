@@ -150,3 +150,20 @@ def test_a_receipt_whose_cost_was_lowered_does_not_replay(world, command):
     receipt["summary"]["cost"]["usd"] = 0.01
     Path("out/receipt.json").write_text(json.dumps(receipt))
     assert "The cost is not the sum" in command("receipt", "check", "out/receipt.json").out
+
+
+def test_the_advice_names_a_batch_size_only_if_one_fits(job):
+    assert "about 6 would fit" in job("openai", budget=3).message
+    assert "would fit" not in job("openai", budget=0.4).message
+
+
+@pytest.mark.parametrize("naming", [{"pipeline": "nightly"}, {"metadata": {"pipeline": "nightly"}}])
+def test_no_way_to_name_a_pipeline_gets_around_its_budget(world, job, naming):
+    def submit(usd):
+        world.configure(pipelines={"nightly": {"budget_usd": usd}})
+        file = request_file("openai", 10)
+        return batch_sentinel.submit(file, key="alone", secrets=world.secrets, clock=world.clock, **naming)
+
+    account = world.openai
+    assert (submit(4.99).reason, job("openai", **naming).reason, account.created) == ("over_budget", "over_budget", [])
+    assert [submit(usd).status for usd in (5, 1)] == ["SUBMITTED", "ADOPTED"]

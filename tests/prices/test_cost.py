@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from batch_sentinel.prices.cost import add_costs, describe_cost, dollars
+from batch_sentinel.prices.cost import Cost, add_costs, describe_cost, dollars
 from batch_sentinel.prices.rates import Price, Pricing
 from batch_sentinel.providers import PROVIDERS
 from batch_sentinel.results.reconciliation import reconcile
@@ -221,3 +221,9 @@ def test_a_wrong_price_is_refused_with_its_place(live_world, command, price):
     assert done.status == 64
     assert "batch-sentinel.yaml:" in done.err
     assert "prices" in done.err
+
+
+def test_a_cost_that_lacks_some_answers_is_not_a_plain_number():
+    whole = cost_of("openai", [chat("gpt-5-mini")])
+    partial = add_costs([whole, Cost.of([], 9, ())])
+    assert (partial.usd, partial.unusable_usd, partial.known_usd) == (None, None, whole.usd)

@@ -29,7 +29,7 @@ def test_every_account_is_in_one_table_newest_first(live_world, command):
             "msgbatch_b  anthropic  -         ended            10 of 10       1   2 h          -",
             "batch_a     openai     nightly   in_progress  705 of 2,000       5  20 h        4 h",
             "",
-            "2 batches in the last 7d, 1 running.",
+            "2 batches in the last 7d, 1 running. For older ones that still run, add --running.",
         ],
     )
     (running,) = command("list", "--running", "--json").json["batches"]

@@ -92,7 +92,9 @@ def test_a_sum_that_lacks_a_part_is_a_lower_bound(live_world, command):
     totals = command("report", "--json").json["totals"]
     assert (totals["usd"], totals["known_usd"], totals["errors"][0]["code"]) == (None, 1, "unknown")
     said = command("report").out
-    assert "2 batches with 20 requests, of which 10% failed. Estimated cost: at least $1.00. Waste: unknown." in said
+    assert "2 batches with 20 requests, of which at least 10% failed. Estimated cost: at least $1.00." in said.replace(
+        "\n", " "
+    )
     assert "≥ $1.00" in said
 
 
@@ -205,3 +207,30 @@ def test_the_flows_step_reports_what_the_verifications_step_recorded(priced, cap
     assert f"triage: {summary}" in outputs["sent"]["text"]
     assert "1 record of cost could not be read." in outputs["sent"]["text"]
     assert step(priced, reports.write, "batch-report", inputs={"notify": "false"})["sent"] is None
+
+
+def test_a_month_has_the_batches_that_were_created_in_it(priced):
+    """The clock is at noon on 1 March."""
+    for age in (12 * HOUR, 12 * HOUR + 1, 28.5 * DAY, 28.5 * DAY + 1):
+        priced.verify(priced.openai.add(Script(age=age)))
+    february = report(priced, month="last")
+    assert (february.since, february.until) == ("2026-02-01T00:00:00Z", "2026-03-01T00:00:00Z")
+    assert (february.totals.batches, february.totals.usd, len(february.days)) == (2, 2, 28)
+    assert [report(priced, month=name).totals.batches for name in ("2026-01", "2026-02", "this")] == [1, 2, 1]
+    Path("history").touch()
+    assert "2 batches" in step(priced, reports.write, "batch-report", inputs={"month": "last"})["brief"]
+
+
+@pytest.mark.parametrize(
+    "options", [["--month", "2026-13"], ["--month", "2999-01"], ["--month", "last", "--since", "7d"]]
+)
+def test_a_wrong_month_is_a_usage_error(live_world, command, options):
+    account = live_world.openai
+    assert (command("report", *options).status, account.calls) == (64, [])
+
+
+def test_it_says_whether_an_unknown_cost_needs_a_price_or_a_verification(live_world, command):
+    read, _ = (live_world.openai.add(Script(model=name)) for name in ("acme-1", "acme-2"))
+    command("verify", read.id)
+    said = " ".join(command("report").out.split())
+    assert ("The results of 1 batch were not read." in said, "Some answers of acme-1 have" in said) == (True, True)

@@ -101,3 +101,19 @@ def test_in_kestra_a_verification_leaves_a_key_and_an_unlisted_store_clears_noth
     (world.folder / "collected").unlink()
     text = step(world, sentinel.judge, "batch-job-sentinel", memory=memory, unlisted=True)["sent"]["text"]
     assert (text.split("\n")[0], "[records_unread]" in text) == ("Batch Sentinel WARNING: 1 new", True)
+
+
+def test_the_warning_repeats_until_the_results_are_deleted(world):
+    world.slack.messages.clear()
+    within(world, 12).add(ended(13))
+
+    def after(days):
+        world.clock.sleep(days * DAY)
+        return rules(world, state="state.json", notify=True)
+
+    assert [after(days) for days in (0, 3, 10, 16, 1)] == [["not_collected"]] * 4 + [[]]
+
+
+def test_a_new_limit_does_not_warn_of_old_batches(world):
+    within(world, 12).add(ended(200))
+    assert rules(world, state="state.json") == []

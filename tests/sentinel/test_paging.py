@@ -280,3 +280,22 @@ def test_an_incident_is_resolved_although_the_run_that_opened_it_was_killed(worl
     account.faults.clear()
     check(world)
     assert pager.open == set()
+
+
+def test_ignoring_a_pipeline_resolves_its_incidents(world):
+    service, batch = world.pagerduty(), world.openai.add(Script(age=30 * HOUR, duration=None))
+    check(world)
+    world.configure(pipelines={"tests": {"match": {"account": "openai"}, "ignore": True}})
+    assert [check(world).notes for _ in range(2)] == [[], []]
+    assert service.timeline == {key(batch.id): ONCE}
+
+
+def test_an_incident_whose_batch_has_left_the_view_is_named(world):
+    world.pagerduty()
+    batch = world.openai.add(Script(**FAILED))
+    assert check(world).notes == []
+    world.clock.sleep(84 * HOUR)
+    check(world)
+    assert check(world).notes[0].endswith(f"batch-sentinel ack {batch.id}")
+    acknowledge(world, batch.id, 72)
+    assert check(world).notes == []

@@ -46,13 +46,17 @@ def list_batches(as_json: bool, **arguments: Any) -> int:
         running = sum(each.state not in ENDED for each in found.batches)
         since = arguments["since"] or (None if arguments["running"] else "7d")
         total = counted(len(found.batches), "batch", "batches") + (f" in the last {since.strip()}" if since else "")
-        click.echo(f"{total}, {running:,} running." if found.complete else f"At least {total}, {running:,} running.")
+        sentence = f"{total}, {running:,} running."
+        if not found.complete:
+            sentence = f"At least {sentence}" if found.batches else "No batch could be read."
+        click.echo(sentence + " For older ones that still run, add --running." * (not arguments["running"]))
         _print_gaps(found.gaps)
     return 0 if found.complete else EXIT_UNREADABLE
 
 
 @click.command()
-@click.option("--since", metavar="DURATION", default="30d", show_default=True, help="The period, which ends now.")
+@click.option("--since", metavar="DURATION", help="The period, which ends now.  [default: 30d]")
+@click.option("--month", metavar="MONTH", help="A calendar month in UTC instead: last, this, or such as 2026-03.")
 @click.option("--out", type=options.NEW_FILE, help="Write it to this file, whose name ends in .html or .csv.")
 @options.account
 @options.common
@@ -83,7 +87,7 @@ def _naming_the_option() -> Iterator[None]:
     try:
         yield
     except UsageError as error:
-        raise UsageError(re.sub("^since ", "--since ", str(error))) from error
+        raise UsageError(re.sub("^(?=since |month )", "--", str(error))) from error
 
 
 def _cells(batch: ListedBatch) -> Sequence[str]:

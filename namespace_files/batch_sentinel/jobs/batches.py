@@ -256,7 +256,7 @@ class Batches:
             losses=list(outcomes.losses(part).items()),
             answers=summary.succeeded_lines,
             input_tokens=summary.tokens.input,
-            usd=summary.cost.usd if summary.cost else None,
+            usd=summary.cost.known_usd if summary.cost and not summary.cost.unpriced else None,
             unmetered=summary.cost.unmetered if summary.cost else 0,
             sound=is_sound(receipt),
             checks=self.policy.checks.fingerprint,

@@ -9,13 +9,12 @@ from ..prices.rates import Pricing
 from ..providers.base import Provider
 from ..text import counted
 from ..verification.job_receipt import Stage, Stop
+from .batch_budget import OVER_BUDGET
 from .manifest import Manifest, Part
 from .policy import Policy
 from .rounds import Rounds
 from .sections import Section, section_name
 from .view import Need
-
-OVER_BUDGET = "over_budget"
 
 
 def highest_cost(provider: Provider, section: Section, lines: Iterable[bytes], policy: Policy, now: float) -> float:
@@ -52,6 +51,12 @@ def over_budget(manifest: Manifest, need: Need | None, policy: Policy) -> Stop |
     budget = f"the budget of {dollars(policy.budget_usd)}"
     room = f"and {dollars(used)} of {budget} is used" if used else f"which is over {budget}"
     return Stop(OVER_BUDGET, f"A batch of {counted(need.requests, 'request')} could cost {dollars(need.usd)}, {room}.")
+
+
+def requests_that_fit(manifest: Manifest, need: Need | None, policy: Policy) -> int:
+    """Of the batch that does not, if its requests are alike."""
+    room = (policy.budget_usd or 0) - committed(manifest)
+    return max(int(round(room * need.requests / need.usd, 6)), 0) if need and need.usd else 0
 
 
 def forecast(rounds: Rounds, sizes: list[int], policy: Policy, now: float) -> tuple[list[float] | None, str]:

@@ -89,6 +89,9 @@ class Wording:
         message = f"{cause}. No batch was created. {next_step} Then run again."
         return self._ending(Status.REFUSED, reason, message, detail=_detail(error, untried=True))
 
+    def beyond_budget(self, reason: str, why: str) -> Submission:
+        return self._ending(Status.REFUSED, reason, f"{why} Nothing was sent.")
+
     def no_batch(self) -> Submission:
         return self._ending(
             Status.REFUSED, NO_BATCH, "This key has no batch, and this run was not allowed to create one."

@@ -17,6 +17,7 @@ from ..providers.account import Account, require_a_key
 from ..providers.submission import SubmissionApi
 from ..results.summary import RETRY_FILE, SUMMARY_FILE, Summary
 from ..text import one_line
+from .batch_budget import PipelineBudget
 from .preflight import Preflight, Problem, Split, preflight, submission_of
 from .record import Intent
 from .request_file import RequestFile
@@ -82,6 +83,7 @@ class Order:
     labels: dict[str, str] = field(default_factory=dict)
     mark: Mark | None = None
     since: float = 0  # The key can have no batch that was created before this.
+    budget: PipelineBudget | None = None  # A job keeps its own.
 
     def __post_init__(self) -> None:
         longest = self.submission.longest_metadata_name

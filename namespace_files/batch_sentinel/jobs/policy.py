@@ -12,6 +12,7 @@ from ..prices.rates import Price
 from ..results.tolerance import Tolerance
 from ..settings import Settings
 from ..settings.pipelines import MAX_RETRIES
+from .batch_budget import budget_for
 from .manifest import Loss
 from .order import read_labels
 
@@ -48,12 +49,16 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
             raise UsageError(f"The input retries must be at most {MAX_RETRIES}.")
         if "raise_max_tokens" in counts and not counts.setdefault("retries", 1):
             raise UsageError("The input raise_max_tokens needs a retry round, and the retries are set to 0.")
+        labels = read_labels(given.get("pipeline"), given.get("metadata") or {})
+        budget = budget_for(settings, labels)
         return cls(
             tolerance=Tolerance.read(value("max_unusable_pct") or 0, value("accept") or ()),
             checks=pipeline.with_checks(given.get("answer_schema"), given.get("checks")),
-            labels=read_labels(given.get("pipeline"), given.get("metadata") or {}),
+            labels=labels,
             prices=settings.prices,
-            budget_usd=pipeline.budget_usd if given.get("budget") is None else _read_budget(given["budget"]),
+            budget_usd=(budget.usd if budget else None)
+            if given.get("budget") is None
+            else _read_budget(given["budget"]),
             **counts,
         )
 

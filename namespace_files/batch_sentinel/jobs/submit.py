@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec.structs import asdict
@@ -11,6 +12,7 @@ from .. import settings as settings_file
 from ..clock import Clock, SystemClock
 from ..inputs import checked, read_secrets
 from . import order, state_folder
+from .batch_budget import budget_for
 from .order import Order, Status, read_answer, read_labels, read_order
 
 StrPath = str | os.PathLike[str]
@@ -50,5 +52,6 @@ def submit(
     outcome = read_order(Path(file), settings.open_accounts(secrets, account), key, labels, model)
     if isinstance(outcome, Order):
         warn = on_warning or logging.getLogger("batch_sentinel").warning
-        outcome = state_folder.submit(outcome, clock or SystemClock(), warn=warn, again=again, adopt=adopt)
+        budgeted = replace(outcome, budget=budget_for(settings, labels))
+        outcome = state_folder.submit(budgeted, clock or SystemClock(), warn=warn, again=again, adopt=adopt)
     return Submission(**asdict(outcome))

@@ -81,7 +81,9 @@ class Submitter:
                 return self._adopt(newest, batches)
             if self.damage:
                 return self.say.question("damaged_record", f"{self.damage}.", self._similar_batches(batches, since=0))
-        return self._intend(batches, newest, again_for) if create else self.say.no_batch()
+        if not create:
+            return self.say.no_batch()
+        return self._kept_from_spending() or self._intend(batches, newest, again_for)
 
     def send(self) -> Submission:
         """The create call, once."""
@@ -110,6 +112,14 @@ class Submitter:
         except ProviderError as error:
             return self.say.listing_failed(error)
         return self.send()
+
+    def _kept_from_spending(self) -> Submission | None:
+        order = self.order
+        try:
+            found = order.budget and order.budget.objection(order.account.provider, order.file, self.now())
+        except UnreadableFileError as error:
+            return self.say.refused(UPLOAD_FAILED, error)
+        return self.say.beyond_budget(*found) if found else None
 
     @contextmanager
     def _connect(self) -> Iterator[Connection]:

@@ -23,7 +23,8 @@ from ..verification import receipt as receipts
 from ..verification.decision import VerdictName
 from ..verification.job_receipt import CANNOT_PASS, JOB_CONTRACT, JobBatch, JobReceipt, Stage, Stop
 from .adoption import SAME_JOB_FOR
-from .budget import OVER_BUDGET, forecast
+from .batch_budget import OVER_BUDGET
+from .budget import forecast, requests_that_fit
 from .manifest import Manifest, Part
 from .merge import merge, names_to_merge
 from .opening import Terms, already_finished
@@ -155,7 +156,7 @@ def conclude(runner: Runner, stop: Stop | None, terms: Terms, out: Path) -> JobV
     if not manifest.parts:
         assert stop, "a job without a batch ends only by a stop"
         refused = refusal(stop, manifest.key, runner.account.name)
-        next_step = _within_budget(terms) if stop.reason == OVER_BUDGET else None
+        next_step = _within_budget(runner, terms) if stop.reason == OVER_BUDGET else None
         return msgspec.structs.replace(refused, candidates=view.candidates, next_step=next_step)
     if view.stale and not view.created and now - manifest.last_sent_at > SAME_JOB_FOR:
         manifest.finished = True
@@ -274,7 +275,7 @@ def _steps(receipt: JobReceipt, runner: Runner, terms: Terms) -> Iterator[str | 
     more_rounds = terms.retries.format(max(manifest.retries + 1, *(part.round for part in manifest.parts)))
     fixed = {
         "batch_in_doubt": f"Do not use these results. The conditions that the batch fails are in {RECEIPT_FILE}.",
-        OVER_BUDGET: _within_budget(terms),
+        OVER_BUDGET: _within_budget(runner, terms),
         "queue_full": f"Check the queue's limit and what else uses it, then {terms.rerun}.",
     }
     if runner.view.stop or (stop and stop.interrupted):
@@ -305,9 +306,12 @@ def _after_interruption(runner: Runner, terms: Terms) -> Iterator[str]:
         yield f"If the provider cannot deliver the results, {again}, and pays twice for those that were answered."
 
 
-def _within_budget(terms: Terms) -> str:
+def _within_budget(runner: Runner, terms: Terms) -> str:
+    higher = f"To go on, {terms.rerun} with a higher {terms.budget}"
+    if not (fitting := requests_that_fit(runner.manifest, runner.view.need, runner.policy)):
+        return f"{higher}."
     return (
-        f"To go on, {terms.rerun} with a higher {terms.budget} or a lower {terms.batch_size}. "
+        f"{higher} or a lower {terms.batch_size}: about {fitting:,} would fit now. "
         "Smaller batches help, because one that has ended counts only at what it really cost."
     )
 

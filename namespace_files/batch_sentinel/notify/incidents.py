@@ -61,6 +61,12 @@ class Incident(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.message.dedup_key
 
     @property
+    def acknowledged_by(self) -> list[str]:
+        """The ids whose acknowledgement ends a hold."""
+        events = dict.fromkeys(event for hold in self.holds for event in hold.until)
+        return [event.removeprefix(acknowledged("")) for event in events if event.startswith(acknowledged(""))]
+
+    @property
     def owes_trigger(self) -> bool:
         return self.triggered_at is None or (self.repeat and bool(self.holds))
 

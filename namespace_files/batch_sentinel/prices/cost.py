@@ -31,8 +31,10 @@ class ModelCost(Struct, frozen=True, kw_only=True):
 
 
 class Cost(Struct, frozen=True, kw_only=True):
-    usd: float | None  # None if a model has no price, or if no answer says what it used.
+    usd: float | None  # None if a model has no price, or an answer does not say what it used.
     unusable_usd: float | None
+    known_usd: float = 0  # This and the next are of the answers that could be priced.
+    known_unusable_usd: float = 0
     unpriced: list[str]  # The models without a price.
     unmetered: int = 0  # Answers that are left out, since they report no usage or the files lack them.
     models: list[ModelCost] = []
@@ -40,10 +42,13 @@ class Cost(Struct, frozen=True, kw_only=True):
     @classmethod
     def of(cls, models: list[ModelCost], unmetered: int, accepted: Collection[str]) -> Self:
         unpriced = sorted({each.model for each in models if each.usd is None})
-        known = not unpriced and bool(models or not unmetered)
+        usd, wasted = usd_sum(each.usd or 0 for each in models), usd_sum(each.unusable_usd(accepted) for each in models)
+        whole = not (unpriced or unmetered)
         return cls(
-            usd=usd_sum(each.usd or 0 for each in models) if known else None,
-            unusable_usd=usd_sum(each.unusable_usd(accepted) for each in models) if known else None,
+            usd=usd if whole else None,
+            unusable_usd=wasted if whole else None,
+            known_usd=usd,
+            known_unusable_usd=wasted,
             unpriced=unpriced,
             unmetered=unmetered,
             models=sorted(models, key=lambda each: (-each.answers, each.model, each.basis or "")),
@@ -89,8 +94,9 @@ def describe_cost(cost: Cost | None) -> str:
         if cost.unpriced == [UNNAMED]:
             return "The cost is unknown, because the answers do not name their model."
         return f"The cost is unknown, because `prices` in the settings has none for {names}."
-    if cost.usd is None:
+    if cost.unmetered and not cost.models:
         return "The cost is unknown, because no answer reports its tokens."
-    wasted = f", of which {dollars(cost.unusable_usd)} bought unusable answers" if cost.unusable_usd else ""
+    waste = cost.known_unusable_usd
+    wasted = f", of which {dollars(waste)} bought unusable answers" if waste else ""
     left_out = f", not counting {counted(cost.unmetered, 'request')} of unknown cost" if cost.unmetered else ""
-    return f"Estimated cost: {dollars(cost.usd)}{wasted}{left_out}."
+    return f"Estimated cost: {dollars(cost.known_usd)}{wasted}{left_out}."

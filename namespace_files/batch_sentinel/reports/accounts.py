@@ -8,13 +8,13 @@ from typing import Any, Generic, TypeVar
 import msgspec
 
 from ..clock import Clock
-from ..errors import Failure, ProviderError, UsageError
+from ..errors import Failure, ProviderError
 from ..model.batch import Batch
 from ..providers.account import Account
 from ..providers.listing import Listing
 from ..sentinel.survey import TIME_LIMIT, in_parallel
-from ..text import counted, one_line
-from ..times import duration_seconds, span
+from ..text import counted
+from ..times import span
 from .history import Key
 
 T = TypeVar("T")
@@ -39,15 +39,6 @@ class _Reading(Generic[T]):
     problem: ProviderError | None
     rows: dict[Key, T | None] = field(default_factory=dict)
     odd_items: list[str] = field(default_factory=list)
-
-
-def read_period(since: str, name: str) -> float:
-    seconds = duration_seconds(since)
-    if not seconds or not any(map(str.isalpha, since)):
-        raise UsageError(
-            f"{name} is not a length of time of up to a year: '{one_line(since, 60)}'. Write it as 12h, 7d or 30d."
-        )
-    return seconds
 
 
 def read_accounts(

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from math import ceil
+from math import ceil, inf
 from statistics import median
 from typing import Any
 
@@ -10,12 +10,13 @@ import msgspec
 
 from ..clock import Clock
 from ..model.batch import State
-from ..prices.cost import usd_sum
+from ..prices.cost import UNNAMED, usd_sum
 from ..providers.account import Account
 from ..settings import Settings
 from ..times import DAY, iso
 from .accounts import Gap
 from .history import History
+from .period import Period
 from .rows import Row, read_rows
 
 _MAX_ERRORS = 10
@@ -38,6 +39,7 @@ class Figures(msgspec.Struct, frozen=True, kw_only=True):
     failed_requests: int | None
     failure_pct: float | None
     uncounted_batches: int  # Ended, with unknown counts.
+    unread_batches: int  # Ended, with answers that were not read. Some of those may be unusable too.
     errors: list[ErrorCount]
     median_seconds: float | None
     p95_seconds: float | None
@@ -65,6 +67,7 @@ class UsageReport(msgspec.Struct, frozen=True, kw_only=True):
     complete: bool
     gaps: list[Gap]
     damaged_records: int  # Their batches count as never read.
+    unpriced_models: list[str]  # Those of the batches that were read, and whose cost is not known in full.
     totals: Figures
     pipelines: list[Group]  # These two have the dearest first.
     models: list[Group]
@@ -92,6 +95,7 @@ class _Sums:
             failed_batches=[row.state for row in ended].count(State.FAILED),
             ended_requests=sum([row.requests or 0 for row in counted]),
             failed=sum([row.failed or 0 for row in counted]),
+            unread=sum([row.unread for row in ended]),
             priced=sum([row.priced for row in ended]),
             waste_known=sum([row.waste_known for row in ended]),
         )
@@ -125,6 +129,7 @@ class _Sums:
             "failed_requests": counts["failed"] if counts["counted"] or not ended else None,
             "failure_pct": counts["failed"] * 100 / counts["ended_requests"] if counts["ended_requests"] else None,
             "uncounted_batches": ended - counts["counted"],
+            "unread_batches": counts["unread"],
             "errors": sorted(errors, key=lambda each: (-each.requests, -each.batches, each.code))[:_MAX_ERRORS],
             "median_seconds": round(median(times), 3) if times else None,
             "p95_seconds": round(times[ceil(len(times) * 95 / 100) - 1], 3) if times else None,
@@ -140,10 +145,10 @@ _Key = tuple[int, str | None, str | None]
 
 
 def make_report(
-    accounts: Sequence[Account], settings: Settings, history: History, clock: Clock, seconds: float
+    accounts: Sequence[Account], settings: Settings, history: History, clock: Clock, period: Period
 ) -> UsageReport:
-    since, until = clock.now() - seconds, clock.now()
-    rows, gaps = read_rows(accounts, settings, history, clock, seconds)
+    since, until = period.start, min(period.end or inf, clock.now())
+    rows, gaps = read_rows(accounts, settings, history, clock, period)
     by_cell: defaultdict[_Key, list[Row]] = defaultdict(list)
     for row in rows:
         by_cell[row.day, row.pipeline, row.model].append(row)
@@ -164,7 +169,7 @@ def make_report(
     total = _Sums()
     for cell in cells.values():
         total.add(cell)
-    period = map(_date, range(int(since // DAY), int(until // DAY) + 1))
+    days = map(_date, range(int(since // DAY), ceil(until / DAY)))
     return UsageReport(
         since=iso(since),
         until=iso(until),
@@ -172,10 +177,11 @@ def make_report(
         complete=complete,
         gaps=gaps,
         damaged_records=history.damaged,
+        unpriced_models=sorted({row.model or UNNAMED for row in rows if row.state and not (row.priced or row.unread)}),
         totals=Figures(**total.members(complete=complete)),
         pipelines=sorted(groups(lambda key: key[1]), key=dearest_first),
         models=sorted(groups(lambda key: key[2]), key=dearest_first),
-        days=sorted(groups(lambda key: _date(key[0]), period), key=lambda group: group.name or ""),
+        days=sorted(groups(lambda key: _date(key[0]), days), key=lambda group: group.name or ""),
         cells=[
             Cell(day=_date(day), pipeline=pipeline, model=model, **each.members(complete=complete))
             for (day, pipeline, model), each in cells.items()

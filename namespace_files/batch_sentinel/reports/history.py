@@ -87,9 +87,9 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
             unusable=sum(unusable.values()),
             # The summary's errors do not say which of them were accepted since.
             errors=_errors(summary) if sum(unusable.values()) == summary.unusable else dict(+Counter(unusable)),
-            usd=usd_sum(each.usd or 0 for each in cost.models),
+            usd=cost.known_usd,
             unusable_usd=usd_sum(each.unusable_usd(accepted) for each in cost.models),
-            priced=cost.usd is not None and not cost.unmetered,
+            priced=cost.usd is not None,
         )
 
 

@@ -20,7 +20,7 @@ _HOW_TO_READ = (
     "Batches count on the day they were created, in UTC. A request has failed if it has no usable answer; where the "
     "results were not read, only the provider's own count is known. Turnaround is from creation to the end, for "
     "completed and expired batches. Waste is the cost of unusable answers. Costs are estimates in US dollars, and ≥ "
-    "marks a sum that lacks a part."
+    "marks a figure that lacks a part."
 )
 _STYLE = """
 :root { color-scheme: light dark; --page: #f6f7f9; --card: #fff; --text: #1b2330; --soft: #5b6676; --line: #e2e6ec;
@@ -134,7 +134,12 @@ def _charts(days: list[Group]) -> Iterator[str]:
         usual, slow = day.median_seconds or 0, day.p95_seconds or 0
         tip = f"median {turnaround(day, day.median_seconds)}, p95 {turnaround(day, day.p95_seconds)}"
         times.append(Column(date, (usual, slow - usual), tip))
-    yield chart("Cost by day", {"Cost": "main", "Waste": "bad"}, costs, lambda usd: dollars(usd).removesuffix(".00"))
+    yield chart(
+        "Cost by day",
+        {"Useful or not read": "main", "Waste": "bad"},
+        costs,
+        lambda usd: dollars(usd).removesuffix(".00"),
+    )
     yield chart("Requests by day", {"Answered": "main", "Failed": "bad", "No outcome yet": "rest"}, requests, _compact)
     yield chart("Turnaround by day", {"Median": "main", "95th percentile": "light"}, times, span, _TIME_STEPS)
 

@@ -15,6 +15,7 @@ from ..settings import Settings
 from ..times import DAY
 from .accounts import Gap, read_accounts
 from .history import Entry, History, owner_of, pipeline_for
+from .period import Period
 
 UNKNOWN_CAUSE, BATCH_FAILED = "unknown", "batch_failed"
 # Without expired batches, the slowest would be left out. One that failed or was cancelled says nothing about speed.
@@ -35,15 +36,19 @@ class Row(msgspec.Struct, gc=False):
     unusable_usd: float = 0
     priced: bool = False
     waste_known: bool = False
+    unread: bool = False  # It may have answers that nobody has checked.
 
 
 def read_rows(
-    accounts: Sequence[Account], settings: Settings, history: History, clock: Clock, seconds: float
+    accounts: Sequence[Account], settings: Settings, history: History, clock: Clock, period: Period
 ) -> tuple[list[Row], list[Gap]]:
-    since = clock.now() - seconds
+    # A month is on the provider's clock, which may be behind ours.
+    seconds = clock.now() - period.start + (DAY if period.end else 0)
     known_rates: dict[tuple[str, str | None, int], Rates | None] = {}
 
-    def read(account: Account, batch: Batch, item: Any, _now: float) -> Row:
+    def read(account: Account, batch: Batch, item: Any, _now: float) -> Row | None:
+        if period.end and not period.has(batch.created_at):
+            return None
         provider, pipeline = account.provider, pipeline_for(batch, account.name, settings.pipelines)
         pipeline = pipeline or history.submitted_in.get(batch.id)
         if batch.ended and (entry := history.entries.get((provider.name, batch.id, batch.created_at))):
@@ -62,7 +67,7 @@ def read_rows(
     rows, gaps = read_accounts(accounts, clock, seconds, read)
     owners = set(map(owner_of, accounts))  # A provider forgets old batches, and a user can delete them.
     unlisted = [entry for key, entry in history.entries.items() if entry.owner in owners and key not in rows]
-    return [*rows.values(), *(_recorded(entry) for entry in unlisted if entry.created_at >= since)], gaps
+    return [*rows.values(), *(_recorded(entry) for entry in unlisted if period.has(entry.created_at))], gaps
 
 
 def _recorded(entry: Entry, pipeline: str | None = None) -> Row:
@@ -88,6 +93,7 @@ def _listed(batch: Batch, pipeline: str | None) -> Row:
         return row
     row.state, row.failed = batch.state, batch.unanswered
     row.turnaround = None if batch.created_on else _turnaround(batch.state, batch.created_at, batch.ended_at)
+    row.unread = not batch.never_ran and batch.succeeded != 0
     if batch.never_ran:
         row.failed, row.priced, row.waste_known = batch.total, True, True
         row.errors = {(batch.errors[0].code if batch.errors else None) or BATCH_FAILED: batch.total or 0}

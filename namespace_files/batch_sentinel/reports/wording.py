@@ -42,7 +42,7 @@ def money(figures: Figures, *, waste: bool = False) -> str:
 def failure_rate(figures: Figures) -> str:
     if figures.failure_pct is None:
         return UNKNOWN if figures.uncounted_batches else NOT_APPLICABLE
-    return percent(figures.failure_pct, 2)
+    return "≥ " * bool(figures.unread_batches) + percent(figures.failure_pct, 2)
 
 
 def volume(figures: Figures) -> str:
@@ -113,12 +113,16 @@ def headline(report: UsageReport) -> str:
 
 def _in_brief(figures: Figures) -> str:
     size = "" if figures.requests is None else f" with {counted(figures.requests, 'request')}"
-    failed = "" if figures.failure_pct is None else f", of which {failure_rate(figures)} failed"
+    failed = "" if figures.failure_pct is None else f", of which {_in_words(failure_rate(figures))} failed"
     sentence = f"{counted(figures.batches, 'batch', 'batches')}{size}{failed}."
     if figures.running == figures.batches:
         return f"{sentence} None has ended."
-    cost, waste = (money(figures, waste=each).replace("≥", "at least") for each in (False, True))
+    cost, waste = (_in_words(money(figures, waste=each)) for each in (False, True))
     return f"{sentence} Estimated cost: {cost}. Waste: {waste}."
+
+
+def _in_words(figure: str) -> str:
+    return figure.replace("≥", "at least")
 
 
 def caveats(report: UsageReport) -> Iterator[str]:
@@ -127,12 +131,17 @@ def caveats(report: UsageReport) -> Iterator[str]:
     if totals.running:
         yield f"Failures and costs leave out {counted(totals.running, 'batch', 'batches')} still running."
     if totals.unpriced_batches:
+        yield f"The cost of {counted(totals.unpriced_batches, 'batch', 'batches')} is unknown, in whole or in part."
+    if totals.unread_batches:
         yield (
-            f"The cost of {counted(totals.unpriced_batches, 'batch', 'batches')} is unknown, in whole or in part. "
-            "It is recorded when a batch is verified or collected, if its model has a price."
+            f"The results of {counted(totals.unread_batches, 'batch', 'batches')} were not read. "
+            "Verify or collect a batch to record its cost, its waste and its unusable answers."
         )
-    elif totals.usd is not None and totals.unusable_usd is None:
-        yield "Waste is known only for the batches that were verified or collected."
+    if models := report.unpriced_models:
+        named = ", ".join(one_line(each, 60) for each in models[:_IN_DIGEST]) + " and others" * (
+            len(models) > _IN_DIGEST
+        )
+        yield f"Some answers of {named} have no price or no tokens. For a price, set `prices` and verify them again."
     if totals.uncounted_batches:
         uncounted = counted(totals.uncounted_batches, "batch", "batches")
         yield f"Requests and failures may leave out {uncounted} whose provider gives no counts."

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from math import inf
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -18,6 +19,7 @@ from ..times import HOUR, iso
 from .acknowledgements import Acknowledgement
 from .facts import (
     UNCOLLECTED,
+    UNCOLLECTED_REPEATS_FOR,
     Placer,
     batch_facts,
     batch_words,
@@ -59,6 +61,14 @@ class Standards:
     # Subjects and rules that a run with other thresholds has already reported.
     notified: Collection[tuple[Subject, str]] = ()
     records: Records = NO_RECORDS
+    # The batches whose results were reported as not collected. They are judged on that beyond the lookback.
+    uncollected: Collection[Subject] = ()
+
+
+def collection_rules(rules: HealthRules) -> set[str]:
+    return {
+        rule.id for rule in rules.file.rules if any(UNCOLLECTED in check.facts_read("batch") for check in rule.when)
+    }
 
 
 class Assessment:
@@ -94,12 +104,9 @@ class Assessment:
         self._in_view: dict[str, list[Batch]] = {}
         # Beyond the lookback, and judged only by the rules on collection, since they were due more recently.
         self._awaited: dict[Subject, Batch] = {}
-        self._collection_rules = {
-            rule.id
-            for rule in standards.rules.file.rules
-            if any(UNCOLLECTED in check.facts_read("batch") for check in rule.when)
-        }
+        self._collection_rules = collection_rules(standards.rules)
         self._jobs: dict[Subject, Job] = {}  # Those that were judged.
+        self._ignored_jobs: set[Subject] = set()
         self._job_of: dict[tuple[str, str], Job] = {}  # By a batch's account and id.
         self._pooled: list[Batch] = []
         # By account, on its provider's clock: a batch that ended before this is out of view.
@@ -126,6 +133,9 @@ class Assessment:
             return not job.cancelled
         batch = self._by_subject.get(subject)
         return batch is not None and not batch.was_cancelled
+
+    def is_ignored(self, subject: Subject) -> bool:
+        return (subject.account, subject.id) in self.ignored or subject in self._ignored_jobs
 
     def lacks_records_for(self, subject: Subject, rule: str) -> bool:
         return bool(self._standards.records.problem) and (subject.scope == "job" or rule in self._collection_rules)
@@ -236,13 +246,19 @@ class Assessment:
     def _judge_awaited(self, account: str, batches: Iterable[Batch]) -> None:
         for batch in batches:
             pipeline = self._pipeline_of(batch, account)
-            if (due := self._due(account, pipeline, batch)) is None or due < self.since[account]:
+            due = self._due(account, pipeline, batch)
+            if due is None or (due < self.since[account] and not self._is_still_awaited(account, batch, due)):
                 continue
             if batch.id in self._standards.acknowledged:
                 self._muted.add(batch.id)
             else:
                 self._awaited[Subject("batch", account, batch.id)] = batch
                 self._judge_batch(account, pipeline, batch)
+
+    def _is_still_awaited(self, account: str, batch: Batch, due: float) -> bool:
+        kept_until = results_kept_until(batch, self._accounts[account].provider.keeps_results_days) or inf
+        reported = Subject("batch", account, batch.id) in self._standards.uncollected
+        return reported and self._clocks[account] < min(kept_until, due + UNCOLLECTED_REPEATS_FOR)
 
     def _due(self, account: str, pipeline: str | None, batch: Batch) -> float | None:
         if not (pipeline and (hours := self._standards.pipelines[pipeline].collect_within_hours)):
@@ -263,8 +279,11 @@ class Assessment:
         for job in jobs_in(view, standards.records.jobs, standards.acknowledged, self._now):
             self._job_of |= {(account, part.batch.id): job for part in job.parts}
             pipeline = self._pipeline_of(job.newest, account)
+            if self._is_ignored(pipeline):
+                self._ignored_jobs.add(Subject("job", account, job.name))
+                continue
             # A partial view may lack the very batch that redid another.
-            if view.problem or self._is_ignored(pipeline) or not job.is_in_view(self.since[account]):
+            if view.problem or not job.is_in_view(self.since[account]):
                 continue
             if job.name in standards.acknowledged:
                 self._muted.add(job.name)

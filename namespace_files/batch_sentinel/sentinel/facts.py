@@ -27,6 +27,8 @@ _NAMED_TWINS = 10
 _NO_MATCH = Match()
 # A rule that reads this is about results that were not collected.
 UNCOLLECTED = "uncollected"
+# After the results were due, and unless they are deleted sooner.
+UNCOLLECTED_REPEATS_FOR = 30 * DAY
 
 
 def batch_facts(

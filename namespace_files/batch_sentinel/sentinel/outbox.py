@@ -3,6 +3,7 @@
 A message is put here before it is sent, and stays until its destination takes it. So its sender need not remember it.
 """
 
+import shlex
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
@@ -15,7 +16,11 @@ from ..notify.incidents import Incident, Page
 from ..notify.message import Message
 from ..notify.notice import Notice
 from ..settings import Settings
+from ..text import counted
 from ..times import HOUR
+from .report import Finding
+
+_NAMED = 20
 
 
 class Update(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -79,6 +84,18 @@ def updated(
         opened = incidents.after_pages(queues[name].incidents, own, settings.remind_every_hours * HOUR, now)
         queues[name] = replace(queues[name], incidents=opened)
     return Outbox(1, {name: queue for name, queue in queues.items() if name in ours or queue.incidents or queue.cards})
+
+
+def left_open(outbox: Outbox, settings: Settings, findings: Iterable[Finding]) -> str | None:
+    """A note on the incidents that the findings do not explain, and that only a person will end."""
+    shown = {finding.subject.id for finding in findings}
+    held = (each for destination in settings.destinations() for each in outbox.queue(destination.name).incidents)
+    if not (ids := list(dict.fromkeys(name for each in held for name in each.acknowledged_by if name not in shown))):
+        return None
+    return (
+        f"PagerDuty still has {counted(len(ids), 'open incident')} that this run has no finding for. "
+        f"To resolve what is dealt with: {shlex.join(['batch-sentinel', 'ack', *ids[:_NAMED]])}"
+    )
 
 
 def _by_pager(pages: Iterable[Page], queues: Mapping[str, Queue], settings: Settings) -> dict[str, list[Page]]:

@@ -21,8 +21,8 @@ from ..settings import Settings
 from ..settings.pipelines import Thresholds
 from ..times import HOUR, MINUTE
 from .acknowledgements import Acknowledgement, Acknowledgements
-from .assessment import Assessment, Standards
-from .facts import health_rules
+from .assessment import Assessment, Standards, collection_rules
+from .facts import UNCOLLECTED_REPEATS_FOR, health_rules
 from .memory import (
     EMPTY,
     LONGEST_CATCH_UP,
@@ -137,11 +137,14 @@ class Sentinel:
 
         expected = max((each.expected_every_hours or 0 for each in pipelines.values()), default=0) * HOUR
         awaited = max((each.collect_within_hours or 0 for each in pipelines.values()), default=0) * HOUR
+        memories = [memory, *(memory.tracks.get(each.name, EMPTY) for each in settings.destinations())]
+        on_collection = collection_rules(rules)
+        uncollected = {alert.subject for each in memories for alert in each.alerts if alert.rule in on_collection}
         views = survey(
             accounts,
             self.clock,
             since=since,
-            expected=max(expected, awaited and awaited + lookback),
+            expected=max(expected, awaited and awaited + max(lookback, UNCOLLECTED_REPEATS_FOR * bool(uncollected))),
             follow=memory.open,
             endings=memory.endings,
             sweeps=memory.sweeps,
@@ -160,7 +163,6 @@ class Sentinel:
             for batch in view.batches
             if batch.id in self.redone and batch.ended and (batch.state is not State.COMPLETED or batch.lost)
         }
-        memories = [memory, *(memory.tracks.get(each.name, EMPTY) for each in settings.destinations())]
         standards = Standards(
             rules=rules,
             thresholds=thresholds,
@@ -168,6 +170,7 @@ class Sentinel:
             acknowledged={**repaired, **_with_their_batches(acknowledgements.in_force(started), views)},
             records=self.records,
             bookmarks=starts,
+            uncollected=uncollected,
             notified=set.intersection(
                 *({(alert.subject, alert.rule) for alert in each.alerts if not alert.owed} for each in memories)
             ),

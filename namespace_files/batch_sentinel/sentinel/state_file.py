@@ -22,7 +22,7 @@ from ..text import one_line
 from .acknowledgements import NONE, Acknowledgement, Acknowledgements
 from .delivery import Courier
 from .memory import EMPTY, Criteria, Memory, Sighting, account_of, bookmark_name, fingerprint, merged
-from .outbox import Outbox, Update, updated
+from .outbox import Outbox, Update, left_open, updated
 from .report import Report
 from .run import Run, Sentinel, check_thresholds
 
@@ -203,7 +203,7 @@ def check_locally(
                 with suppress(OSError):  # The write at the end reports it.
                     _write(path, stored)
             stored.outbox, owed = Courier(sentinel.secrets, sentinel.clock).deliver(outbox, settings.destinations())
-            run = run.noting(*owed)
+            run = run.noting(*owed, None if account else left_open(stored.outbox, settings, run.report.findings))
         else:  # Where there is no destination, the caller's own output is the delivery.
             stored.keep(names, run.memory_of_a_silent_run() if has_readers else run.memory(delivered=True))
     return run.noting(*notes).report

@@ -54,14 +54,16 @@ def follow(
     )
     moved = {name: comparison.next_bookmark(view) for name, view in named.items()}
     after = after_delivery(comparison.memory, comparison.news, News(), moved)
-    paging = {cause_of(alert) for alert in after.alerts if alert.severity.pages}
+    pages = (alert for alert in after.alerts if alert.severity.pages)
+    paging = {cause_of(alert) for alert in pages if not assessment.is_ignored(alert.subject)}
     ended = {cause_of(alert) for alert in before.alerts if alert.severity.pages and _is_over(alert, assessment)}
     return Track(destination, comparison.news, after, paging, ended - paging)
 
 
 def _is_over(alert: Alert, assessment: Assessment) -> bool:
-    """For an alert that is gone. A batch that was cancelled or has left the view has not recovered."""
-    return not alert.subject.id or assessment.is_in_view_and_wanted(alert.subject)
+    """For an alert that is gone or ignored. A batch that was cancelled or has left the view has not recovered."""
+    subject = alert.subject
+    return not subject.id or assessment.is_in_view_and_wanted(subject) or assessment.is_ignored(subject)
 
 
 def with_tracks(memory: Memory, tracks: Iterable[Track], now: float) -> Memory:

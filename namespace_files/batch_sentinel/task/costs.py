@@ -12,11 +12,11 @@ _KEY_PREFIX = "batch-sentinel.cost."
 
 
 def count_cost(cost: Cost | None) -> None:
-    """An unknown cost adds nothing to the sums, and is counted apart."""
-    if cost and cost.usd is not None:
-        counter("cost.usd", cost.usd)
-        counter("cost.unusable_usd", cost.unusable_usd or 0)
-    elif cost:
+    """What is unknown adds nothing to the sums, and is counted apart."""
+    if cost and (cost.known_usd or cost.usd is not None):
+        counter("cost.usd", cost.known_usd)
+        counter("cost.unusable_usd", cost.known_unusable_usd)
+    if cost and cost.usd is None:
         counter("cost.unknown", 1)
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 
 from ..reports import page, spreadsheet, wording
-from ..reports.accounts import read_period
 from ..reports.figures import make_report
 from ..reports.history import History
+from ..reports.period import Period, read_month, read_seconds
 from .ending import announce
 from .job import Job
 from .protocol import Outputs, as_json, log, paragraph
@@ -21,9 +21,10 @@ _HISTORY = Path("history")
 def write(job: Job) -> Outputs:
     settings = job.settings  # A mistake in these is no typo in the form.
     with job.reading_inputs(pages=False):
-        seconds, notify = read_period(str(job.input("since") or "7d"), "since"), job.switch("notify")
+        now, month, notify = job.clock.now(), job.input("month"), job.switch("notify")
+        period = read_month(str(month), now) if month else Period(now - read_seconds(str(job.input("since") or "7d")))
         accounts = settings.open_accounts(job.secrets, job.input("account"))
-    report = make_report(accounts, settings, History(_recorded()), job.clock, seconds)
+    report = make_report(accounts, settings, History(_recorded()), job.clock, period)
     Path("report.html").write_text(page.as_html(report), encoding="utf-8")
     Path("report.csv").write_text(spreadsheet.as_csv(report), encoding="utf-8-sig", newline="")
     for gap in report.gaps:

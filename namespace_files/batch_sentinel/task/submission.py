@@ -8,6 +8,7 @@ import msgspec
 
 from .. import advice
 from ..errors import UsageError
+from ..jobs.batch_budget import budget_for
 from ..jobs.messages import Wording
 from ..jobs.order import Order, Status, Submission, read_answer, read_labels, read_order
 from ..jobs.parts import Errand
@@ -74,7 +75,8 @@ def _read_order(job: Job) -> Order | Submission:
         )
     job.settings.pipeline(job.input("pipeline"))
     labels = read_labels(job.input("pipeline"), job.mapping("metadata"))
-    return read_order(_REQUESTS, accounts, job.input("key"), labels, job.input("model"))
+    order = read_order(_REQUESTS, accounts, job.input("key"), labels, job.input("model"))
+    return replace(order, budget=budget_for(job.settings, labels)) if isinstance(order, Order) else order
 
 
 def _errand(job: Job) -> Errand | None:
