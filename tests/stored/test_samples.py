@@ -9,6 +9,7 @@ import pytest
 
 from batch_sentinel import settings
 from batch_sentinel.install import record as installation
+from batch_sentinel.jobs.manifest import Manifest
 from batch_sentinel.jobs.record import Owners, Record
 from batch_sentinel.reports.history import Entry
 from batch_sentinel.results.summary import Summary
@@ -23,6 +24,7 @@ from batch_sentinel.settings.pipelines import Thresholds
 from batch_sentinel.task.verification import Submitted
 from batch_sentinel.verification.decision import Watch
 from batch_sentinel.verification.events import EventLog
+from batch_sentinel.verification.job_receipt import JobReceipt
 from batch_sentinel.verification.receipt import Receipt
 
 VERSION_1 = Path(__file__).with_name("1")
@@ -31,6 +33,8 @@ KINDS = {
     "events": EventLog,
     "history": Entry,
     "installed": installation.Record,
+    "job-receipt": JobReceipt,
+    "manifest": Manifest,
     "memory": Memory,
     "outbox": Outbox,
     "owners": Owners,
@@ -69,7 +73,7 @@ def test_the_state_file_still_quiets_what_was_told_and_acknowledged(world):
     assert ([finding.rule for finding in report.findings], report.news["new"]) == (["batch_failed", "stalled"], 1)
 
 
-@pytest.mark.parametrize("name", ["receipt", "unsigned-receipt"])
+@pytest.mark.parametrize("name", ["receipt", "unsigned-receipt", "job-receipt"])
 def test_a_receipt_still_replays(command, name):
     """The second was VERIFIED on two unsigned events, when each of those still counted."""
     assert command("receipt", "check", VERSION_1 / f"{name}.json").status == 0
