@@ -184,13 +184,17 @@ class _Job:
                 self._fixed["key"] = ended.key
             elif "Use the earlier run's options" in ended.message and earlier:
                 options = earlier.pop() | {"retries": options["retries"], "timeout": None}
-            elif ended.reason == "trial_failed":
+            elif ended.reason == "trial_failed" or self._refuses_the_trial(ended, options):
                 options["trial"] = None
             elif "To send what is left" in ended.message:
                 options["retries"] += 1
             else:
                 break
         return ended, options
+
+    def _refuses_the_trial(self, ended: Ended, options: dict[str, Any]) -> bool:
+        """It would leave too few requests for a batch."""
+        return self._fewest > 1 and bool(options["trial"]) and ended.message.startswith("The trial would leave")
 
     def _judge(self, ended: Ended | None, options: dict[str, Any]) -> None:
         world, ledger = self._world, self.ledger
@@ -201,7 +205,8 @@ class _Job:
             ledger.require_a_safe_retry_file(folder)
         if ended:
             ledger.require_support(ended, options)
-            if ended.verdict in ("FAILED", "CONTRADICTED") and ended.reason not in _REFUSALS:
+            refused = ended.reason in _REFUSALS or self._refuses_the_trial(ended, options)
+            if ended.verdict in ("FAILED", "CONTRADICTED") and not refused:
                 ledger.require(Law.NOT_BLAMED, not ledger.is_flawless, f"{ended.reason}: {ended.message}")
 
 

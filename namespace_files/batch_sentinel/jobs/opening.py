@@ -9,6 +9,7 @@ import msgspec
 from ..errors import UsageError
 from ..model.answer import Outcome
 from ..providers.account import Account
+from ..text import counted
 from ..times import iso, span
 from ..verification.job_receipt import Stage, Stop
 from .adoption import ALREADY_FINISHED, SAME_JOB_FOR
@@ -92,7 +93,8 @@ def begin(
     if not (stored and stored.parts):
         if policy.trial and 0 < (rest := found.sections[0].requests - policy.trial) < policy.min_batch_requests:
             fewest = f"the provider takes no batch of fewer than {policy.min_batch_requests:,}"
-            return Stop("too_few_requests", f"The trial would leave {rest:,} requests, and {fewest}. Nothing was sent.")
+            left = counted(rest, "request")
+            return Stop("too_few_requests", f"The trial would leave {left}, and {fewest}. Nothing was sent.")
         manifest = _new(found, call, policy, view)
         if stored and stored.digest == found.digest:  # It waited for the queue.
             manifest.queues, manifest.throttled = stored.queues, stored.throttled
