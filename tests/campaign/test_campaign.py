@@ -193,8 +193,10 @@ def an_earlier_retry_file_stays(patch):
     patch.setattr(local, "RETRY_FILE", "another file")
 
 
-def unsent_requests_are_left_out(patch):
-    patch.setattr(merge._Merger, "_write_absent", lambda *_: None)
+def rejected_requests_are_left_out(patch):
+    """They are still counted, or the merge would notice."""
+    put = merge._Merger._put
+    patch.setattr(merge._Merger, "_put", lambda self, name, line: name == "rejected.jsonl" or put(self, name, line))
 
 
 def a_retry_rounds_answers_are_dropped(patch):
@@ -257,7 +259,7 @@ def no_incident_is_opened(patch):
         (the_record_is_never_stored, "jobs", Law.SENT_ONCE),
         (a_retry_round_sends_everything, "jobs", Law.SENT_ONCE),
         (an_earlier_retry_file_stays, "jobs", Law.PAID_ONCE),
-        (unsent_requests_are_left_out, "jobs", Law.EACH_ID_ONCE),
+        (rejected_requests_are_left_out, "jobs", Law.EACH_ID_ONCE),
         (a_retry_rounds_answers_are_dropped, "jobs", Law.NO_ANSWER_LOST),
         (any_job_passes, "jobs", Law.SUPPORTED),
         (a_receipt_has_the_wrong_count, "jobs", Law.REPLAYS),

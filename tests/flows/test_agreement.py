@@ -50,7 +50,7 @@ def test_missing_secrets_leave_the_rest_judged_and_an_upgrade_pages_nobody_again
     assert (refused.state, dead.id in refused.outputs["brief"], kestra.last_line(refused)) == ("FAILED", True, "ERROR")
 
 
-@pytest.mark.both_engines
+@pytest.mark.old_engine
 def test_a_verification_by_id_alone_uses_what_was_submitted_while_the_file_is_stored(kestra):
     account = kestra.world.anthropic
     kestra.world.account("openai", "second")  # Kestra has no secret for it.

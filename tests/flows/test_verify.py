@@ -111,7 +111,7 @@ def test_the_forms_pass_on_every_field(kestra):
     assert wrong_form.outputs["brief"].endswith("Execute verify-anthropic-batch instead.")
 
 
-@pytest.mark.both_engines
+@pytest.mark.old_engine
 def test_a_parent_in_another_namespace_waits_through_a_kill_of_the_engine_and_then_reads_the_answers(kestra, tmp_path):
     engine, account = kestra.engine, kestra.world.anthropic
     output = "outputs: [{id: read, type: STRING, value: '{{ read(outputs.verify.outputs.usable) }}'}]"

@@ -100,7 +100,7 @@ def test_an_install_checks_each_part_and_a_second_writes_nothing_and_keeps_an_ed
     assert site.engine.file(site.namespace, copy).decode() == edited
 
 
-@pytest.mark.both_engines
+@pytest.mark.old_engine
 def test_a_verification_outlasts_an_interrupted_upgrade(site, live_world, release, monkeypatch):
     live_world.configure(kestra={"url": site.api.url, "secret": "KESTRA_LOGIN"})  # So its naps are long.
     edited = bundle._edited

@@ -69,7 +69,9 @@ def test_files_come_before_flows_and_subflows_before_their_callers(export):
     kinds, names = [change["kind"] for change in changes], [change["name"] for change in changes]
     assert kinds == sorted(kinds, key=lambda kind: kind == "flow")
     calls = [
-        (path.stem, called) for path in OUT.glob("flows/*") for called in re.findall("flowId: (.+)", path.read_text())
+        (path.stem, called)
+        for path in OUT.glob("flows/*")
+        for called in re.findall(r"flowId: ([\w-]+)", path.read_text())
     ]
     assert calls
     assert all(names.index(called) < names.index(caller) for caller, called in calls)

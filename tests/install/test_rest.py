@@ -114,7 +114,9 @@ def test_a_search_that_does_not_show_every_execution_proves_nothing():
 
 def test_a_failed_test_message_names_the_secret(monkeypatch):
     monkeypatch.setattr(checks, "_failure", lambda *_: "It broke.")
-    chosen = SimpleNamespace(accounts={}, kestra=None, slack=SimpleNamespace(secret="PAGES"))
+    chosen = SimpleNamespace(
+        accounts={}, kestra=None, slack=SimpleNamespace(secret="PAGES"), pipelines={}, destinations_by_place=dict
+    )
     *_, found = checks.run_checks(None, SimpleNamespace(secrets={}, settings=chosen), None)
     assert found.message.startswith("It broke. Set SECRET_PAGES to a working Slack webhook")
 

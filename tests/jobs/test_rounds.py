@@ -92,8 +92,8 @@ def test_no_retry_is_paid_for_that_cannot_change_the_verdict(world, job, provide
 @pytest.mark.parametrize("script", [{"patch": {"output_file_id": "file-gone"}}, {"patch": {"status": "in_progress"}}])
 def test_a_retry_that_was_not_read_proves_nothing_and_is_not_bought_again(world, job, script):
     for ended in (
-        job("openai", EXPIRED, script, key="k", retries=1),
-        job("openai", key="k", retries=2, max_unusable_pct=100),
+        job("openai", EXPIRED, script, key="k", retries=1, timeout="PT1H"),
+        job("openai", key="k", retries=2, max_unusable_pct=100, timeout="PT1H"),
     ):
         assert (ended.verdict, ended.counts, ended.sizes) == ("UNVERIFIABLE", {"usable": 6, "expired": 4}, [6, 4, 0])
     assert len(world.openai.created) == 2

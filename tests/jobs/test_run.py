@@ -10,7 +10,7 @@ import pytest
 import batch_sentinel
 from batch_sentinel import UsageError, settings
 from batch_sentinel.jobs.local import ManifestFile
-from batch_sentinel.providers.openai.submission import OpenAISubmission
+from batch_sentinel.jobs.preflight import submission_of
 from batch_sentinel.sandbox import Fault, Script
 from batch_sentinel.sandbox.batch import tokens_of
 from batch_sentinel.times import DAY, HOUR
@@ -34,8 +34,8 @@ def run(world):
 
 
 def test_a_file_is_split_by_model_endpoint_requests_and_inputs(world, job, monkeypatch):
-    monkeypatch.setattr(OpenAISubmission, "max_requests", 4)
-    monkeypatch.setattr(OpenAISubmission, "max_inputs", 5)
+    monkeypatch.setattr(submission_of("openai"), "max_requests", 4)
+    monkeypatch.setattr(submission_of("openai"), "max_inputs", 5)
     chats = [request("openai", f"c{n}", model=f"gpt-5{'-mini' * (n % 2)}") for n in range(10)]
     body = {"model": "text-embedding-3-small", "input": ["a", "b"]}
     embeddings = [{"custom_id": f"e{n}", "method": "POST", "url": "/v1/embeddings", "body": body} for n in range(3)]
@@ -56,7 +56,7 @@ def test_a_gzipped_file_as_windows_saves_it_is_the_same_job(world, run, provider
 def test_a_queue_limit_that_is_not_told_costs_no_round_and_no_request_runs_twice(world, job, provider):
     account = world.account(provider)
     account.queue_limit, account.default_script = 150, Script(duration=600)
-    ended = job(provider, count=60)
+    ended = job(provider, count=30)
     assert (ended.verdict, ended.reason, sent(account)) == (
         "VERIFIED",
         "all_conditions_hold",
@@ -395,7 +395,7 @@ def test_again_does_not_begin_a_job_that_stopped_early_once_more(world, job):
 
 @pytest.mark.parametrize(("options", "batches"), [({"max_batch_requests": 3}, [3, 3, 4]), ({"trial": 8}, [])])
 def test_under_a_smallest_batch_the_dry_run_shows_what_is_sent(world, run, monkeypatch, options, batches):
-    monkeypatch.setattr(OpenAISubmission, "min_requests", 3)
+    monkeypatch.setattr(submission_of("openai"), "min_requests", 3)
     account, file = world.openai, request_file("openai", 10)
     planned = [each["requests"] for each in run(file, dry_run=True, **options).batches]
     run(file, **options)

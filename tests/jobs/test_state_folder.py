@@ -136,5 +136,5 @@ def test_the_flow_hands_on_what_was_submitted(world, provider):
     kv, file = {}, request_file(provider, **STRUCTURED[provider])
     first, second = (batch_submit(world, kv, file, again=True) for _ in range(2))
     sent = {"version": 1, "request_count": 3, "needs_requests": True, "replaces": first["batch_id"]}
-    assert json.loads(second["submitted"]) == sent | {"digest": digest_of(file)}
+    assert json.loads(second["submitted"]) == sent | {"digest": digest_of(file), "mark": None, "labels": {}}
     assert json.loads(batch_submit(world, kv, request_file(provider))["submitted"])["needs_requests"] is False

@@ -242,10 +242,15 @@ def sizes(account):
 
 
 @pytest.mark.parametrize("provider", ["bedrock"])
-@pytest.mark.parametrize(("count", "options"), [(350, {"max_batch_requests": 160}), (230, {"trial": 150})])
+@pytest.mark.parametrize(("count", "options"), [(350, {"max_batch_requests": 160}), (230, {"trial": 120})])
 def test_no_part_of_a_job_is_left_too_small_for_bedrock(account, run, count, options):
     assert run(file_for("bedrock", count), **options)
     assert (sum(sizes(account)), min(sizes(account)) >= 100) == (count, True)
+
+
+@pytest.mark.parametrize("provider", ["bedrock"])
+def test_a_trial_that_would_strand_the_rest_is_refused(account, run):
+    assert (run(file_for("bedrock", 230), trial=150).reason, account.created) == ("too_few_requests", [])
 
 
 @pytest.mark.parametrize("provider", ["bedrock"])

@@ -26,6 +26,8 @@ class RowFormat(Struct, frozen=True, kw_only=True):
     usual_replies: Callable[[list[bytes]], list[Reply] | None] | None = None
     # Whether a body can only be meant for this provider.
     suits: Callable[[Json], bool] = _never
+    # What to say if a body in another provider's shape was probably meant for this one.
+    hint: Callable[[Json], str | None] = lambda _body: None
 
     def read_all(self, lines: list[bytes]) -> list[Reply]:
         with suppress(*UNDECODABLE):

@@ -82,11 +82,10 @@ def build_requests(
             f"A string of the template is empty for {counted(lines.blank_rows, 'row')}, first in {source.unit} "
             f"{lines.first_blank}. A request with an empty prompt is refused, or paid for in vain."
         )
-    if provider is None and request.get("url") and re.match("(models/)?gemini", str(body.get("model"))):
-        notes.append(
-            f"The model is Gemini's, but the template has the shape of {owner.title}. For Gemini's own API, "
-            f"write contents in place of messages. For a gateway, give --provider {owner.name}."
-        )
+    if provider is None and request.get("url"):
+        shape = f"The template has the shape of {owner.title}."
+        hints = filter(None, (rows_of(each).hint(body) for each in PROVIDERS.values()))
+        notes += (f"{shape} {hint} For a gateway, give --provider {owner.name}." for hint in hints)
     return Built(
         file=str(out),
         provider=owner.name,

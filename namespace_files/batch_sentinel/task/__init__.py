@@ -24,6 +24,8 @@ def main() -> int:
         log.error(str(error))
         return 64
     except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and (error.name or "").startswith("batch_sentinel"):
+            raise  # The launcher says how to restore the code.
         cause = write_error("The worker could not write a file", error) if isinstance(error, OSError) else error
         if isinstance(cause, StorageError):
             log.error(str(cause))

@@ -32,10 +32,11 @@ sys.dont_write_bytecode = True  # Kestra deletes this folder after the task.
 gc.disable()  # Imports make many objects that stay, and a poll is little more than its imports.
 try:
     from batch_sentinel.task import main
+
+    gc.freeze()
+    gc.enable()
+    sys.exit(main())
 except ImportError as error:
     if (error.name or "").startswith("batch_sentinel"):
         sys.exit(f"The installed code is incomplete ({error}). Deploy again, or export again and commit every file.")
     sys.exit(missing_packages(error))
-gc.freeze()
-gc.enable()
-sys.exit(main())

@@ -52,4 +52,9 @@ def _suits(body: Json) -> bool:
     return "contents" in body or "content" in body
 
 
-ROWS = RowFormat(request=_request, reply=_reply, suits=_suits)
+def _hint(body: Json) -> str | None:
+    is_own_model = str(body.get("model")).removeprefix("models/").startswith("gemini")
+    return "The model is Gemini's. For Gemini's own API, write contents in place of messages." if is_own_model else None
+
+
+ROWS = RowFormat(request=_request, reply=_reply, suits=_suits, hint=_hint)
