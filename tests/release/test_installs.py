@@ -17,7 +17,8 @@ def sources(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
     subprocess.run([sys.executable, "-m", "build", "--outdir", folder, shipped.ROOT], check=True)
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=shipped.ROOT, text=True).strip()
-    return {"wheel": next(folder.glob("*.whl")).as_uri(), "git": f"git+{shipped.ROOT.as_uri()}@{commit}"}
+    clone = shipped.ROOT.as_uri().replace("file://", "file://localhost")  # An older pip wants a host.
+    return {"wheel": next(folder.glob("*.whl")).as_uri(), "git": f"git+{clone}@{commit}"}
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
