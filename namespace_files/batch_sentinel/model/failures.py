@@ -3,6 +3,7 @@
 import re
 from enum import Enum, auto
 from functools import lru_cache
+from itertools import product
 from typing import Any, NamedTuple
 
 from ..text import one_line
@@ -68,6 +69,11 @@ def _pattern(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern.lower())
 
 
+def _phrases(*choices: str) -> list[str]:
+    """Every way to take one of the alternatives in each argument."""
+    return ["".join(parts) for parts in product(*(each.split("|") for each in choices))]
+
+
 # These take priority over the status, since the same cause comes as a 400, a 402 or a 429.
 _BY_CODE_FIRST = (
     (Cause.OUT_OF_CREDIT, _pattern("insufficient_quota|credit_balance|credit_limit|spend_limit|usage_limit|billing")),
@@ -87,27 +93,27 @@ _BY_OPENING = (
         ),
     ),
 )
-_BY_MESSAGE_FIRST = (
-    (
-        Cause.OUT_OF_CREDIT,
-        _pattern(
-            "credit balance|(spend|spending|usage) (limit|cap)|exceeded your current quota"
-            "|insufficient (credit|balance|funds)|(out of|available|prepayment) credits"
-        ),
+# Plain phrases, because a regular expression takes twice as long to find that a message has none of them.
+_BY_MESSAGE_FIRST = {
+    Cause.OUT_OF_CREDIT: (
+        *("credit balance", "exceeded your current quota"),
+        *_phrases("spend|spending|usage", " limit| cap"),
+        *_phrases("insufficient ", "credit|balance|funds"),
+        *_phrases("out of|available|prepayment", " credits"),
     ),
-    (Cause.QUEUE_FULL, _pattern("enqueued[ -](token|request)|queue (is full|limit)")),
-    (Cause.ACCESS, _pattern("API key (not valid|expired)|incorrect API key")),
-    (Cause.FILTERED, _pattern("flagged as potentially violating|content management policy|our safety system")),
-    (Cause.RATE_LIMIT, _pattern("rate[ -]limit|too many requests")),
-    (
-        Cause.TRANSIENT,
-        _pattern(
-            "timed out|(request|gateway|connection|upstream|read) timeout|timeout (while|occurred|exceeded|error)"
-            "|overloaded|temporarily|try again (later|in )|deadline exceeded"
-            "|(internal|server|connect|connection) error|(service|server) (is )?(currently )?unavailable|bad gateway"
-        ),
+    Cause.QUEUE_FULL: (*_phrases("enqueued |enqueued-", "token|request"), "queue is full", "queue limit"),
+    Cause.ACCESS: ("api key not valid", "api key expired", "incorrect api key"),
+    Cause.FILTERED: ("flagged as potentially violating", "content management policy", "our safety system"),
+    Cause.RATE_LIMIT: ("rate limit", "rate-limit", "too many requests"),
+    Cause.TRANSIENT: (
+        *("timed out", "overloaded", "temporarily", "deadline exceeded", "bad gateway"),
+        *_phrases("request|gateway|connection|upstream|read", " timeout"),
+        *_phrases("timeout ", "while|occurred|exceeded|error"),
+        *_phrases("try again ", "later|in "),
+        *_phrases("internal|server|connect|connection", " error"),
+        *_phrases("service |server ", "|is ", "|currently ", "unavailable"),
     ),
-)
+}
 _BY_STATUS = {
     401: Cause.ACCESS,
     402: Cause.OUT_OF_CREDIT,
@@ -187,25 +193,32 @@ def _is_code(value: object) -> bool:
 
 
 def cause_of(report: ErrorReport, status: int | None = None) -> Cause:
-    codes, shown = f"{report.code} {report.kind}", without_quotations(report.message or "")
-    wrapped, message = _WRAPPED_STATUS.match(shown), shown.lower()
-    status = int(wrapped[1]) if wrapped else status if status and status >= 400 else report.status
+    return _cause(report, status, without_quotations(report.message or ""))
+
+
+def _cause(report: ErrorReport, status: int | None, shown: str) -> Cause:
+    codes = f"{report.code} {report.kind}"
     decisive, by_code = _by_code(codes)
     if decisive:
         return decisive
-    if cause := next((cause for cause, pattern in _BY_OPENING if pattern.match(message)), None):
-        return cause
-    for cause, pattern in _BY_MESSAGE_FIRST:
+    wrapped = _WRAPPED_STATUS.match(shown)
+    status = int(wrapped[1]) if wrapped else status if status and status >= 400 else report.status
+    # The phrases are English, and wider characters slow every search.
+    message = shown.encode("ascii", "replace").decode().lower()
+    for cause, pattern in _BY_OPENING:
+        if pattern.match(message):
+            return cause
+    for cause, phrases in _BY_MESSAGE_FIRST.items():
+        found = [*filter(message.__contains__, phrases)]
         # Text that the provider quotes from the request must not decide the cause.
-        if (matched := pattern.search(message)) and pattern.search(screened([shown], None)[0].lower()):
+        if found and any(map(screened([shown], None)[0].lower().__contains__, found)):
             # The same message means "out of credit" at one vendor and a temporary quota at another.
-            resets = report.retry_after or ("quota" in matched[0] and "RESOURCE_EXHAUSTED" in codes)
+            resets = report.retry_after or ("quota" in min(found, key=message.find) and "RESOURCE_EXHAUSTED" in codes)
             return Cause.RATE_LIMIT if resets and cause is Cause.OUT_OF_CREDIT else cause
     if status:
         return _BY_STATUS.get(status, Cause.INVALID if status < 500 else Cause.TRANSIENT)
     # A failed request is not billed, so an error with no known cause is retried.
-    by_message = Cause.INVALID if _CANNOT_BE_SERVED.search(message) else Cause.TRANSIENT
-    return by_code or by_message
+    return by_code or (Cause.INVALID if _CANNOT_BE_SERVED.search(shown.lower()) else Cause.TRANSIENT)
 
 
 @lru_cache(maxsize=256)
@@ -241,7 +254,8 @@ def failure(code: str | None, message: str | None, status: int | None = None, ki
 def _flaw(report: ErrorReport, status: int | None) -> Flaw:
     if unrun := next((each for each in (EXPIRED, CANCELLED) if each.code == report.code), None):
         return unrun
-    cause, message = cause_of(report, status), without_quotations(report.message or "The provider gave no reason.")
+    message = without_quotations(report.message or "The provider gave no reason.")
+    cause = _cause(report, status, message)
     wrapped = _WRAPPED_STATUS.match(message)
     shown_status = wrapped[1] if wrapped else report.status if status is None else status
     # A code that is a sentence could quote the request too.

@@ -89,6 +89,8 @@ _BACKSLASHED = re.compile(r"(?:\\+u[0-9a-fA-F]{4})+")
 _OTHER_ESCAPE = re.compile(r"\\(?:[xU0-3][0-9a-fA-F]{2}|u)")
 _ESCAPED_ASCII = re.compile(rb"\\u00[0-7]")
 _LETTERS = re.compile(r"[^\W_]+")
+_ASCII_BYTES = bytes(range(128))
+_ASCII = frozenset(_ASCII_BYTES.decode())
 _MAX_SUSPECTS = 48  # Each costs a search of the requests. The rest of the message is left out.
 _PHRASE_WORDS = 4
 _BLOCK_BYTES = 2**18
@@ -123,10 +125,11 @@ def screened(messages: Sequence[str], requests: Iterable[bytes] | None) -> list[
     ]
     only_ascii = all(words.isascii() for found in suspects for _, words in found)
     for text in _lower_case_blocks(requests, only_ascii) if any(suspects) else ():
+        # This rules out a script that the requests do not use, without a search for each suspect.
+        characters = _ASCII if only_ascii else _ASCII | set(text.encode().translate(None, _ASCII_BYTES).decode())
         for index, found in enumerate(suspects):
             open_suspects = found[: bisect(found, (ends[index], ""))]
-            # One character is found many times as fast, and rules out a script that the requests do not use.
-            quoted = (start for start, words in open_suspects if words[:1] in text and words in text)
+            quoted = (start for start, words in open_suspects if characters.issuperset(words) and words in text)
             ends[index] = next(quoted, ends[index])
     return list(map(_up_to, messages, ends))
 

@@ -180,11 +180,13 @@ def _expectation(base: Expectation, has_agent: bool, *parameters: bytes) -> Expe
     elif member(wanted, "type") == "json_schema":
         schema = member(member(wanted, "json_schema") or wanted, "schema") or {}
     declared, chosen = list(_functions(tools)), [name for name, _ in _functions([choice])]
+    offered = declared
     if member(choice, "type") == "allowed_tools":
         subset = member(choice, "allowed_tools") or choice
         tools, choice = member(subset, "tools"), member(subset, "mode")
+        offered = list(_functions(tools))
     types = [member(tool, "type") or "function" for tool in listed(tools)]
-    allowed: list[str] | None = [name for name, _ in _functions(tools)]
+    allowed: list[str] | None = [name for name, _ in offered]
     if chosen or choice == "none":
         allowed = chosen
     elif has_agent or any(each in _TOOLS_THAT_BRING_MORE for each in types) or (not types and base.tool_names is None):
