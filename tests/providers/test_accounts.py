@@ -1,6 +1,7 @@
 """The credentials and headers that are sent to an account, and nowhere else."""
 
 import json
+from contextlib import nullcontext
 
 import pytest
 
@@ -84,6 +85,23 @@ def test_headers_that_are_meant_for_another_address_are_not_sent(world):
     world.secrets |= {"ANTHROPIC_BASE_URL": "http://127.0.0.1:9", "ANTHROPIC_CUSTOM_HEADERS": "x-key: for-the-gateway"}
     world.check()
     assert "x-key" not in account.calls[0].headers
+
+
+@pytest.mark.parametrize(
+    ("account", "address", "refused"),
+    [
+        ("secret: OPENAI_API_KEY", "http://127.0.0.1:9/v1", True),
+        ("secret: OPENAI_API_KEY", "https://api.openai.com/v1/", False),
+        ("secret: OPENAI_API_KEY", " ", False),
+        ("secret: OWN_KEY", "http://127.0.0.1:9/v1", False),
+        ("secret: OPENAI_API_KEY, base_url: 'https://api.openai.com/v1'", "http://127.0.0.1:9/v1", False),
+    ],
+)
+def test_a_gateways_key_does_not_go_to_the_providers_default_address(account, address, refused):
+    loaded = settings.parse(f"version: 1\naccounts:\n  main: {{provider: openai, {account}}}")
+    environment = {"OPENAI_API_KEY": "a", "OWN_KEY": "b", "OPENAI_BASE_URL": address}
+    with pytest.raises(UsageError, match=r"OPENAI_BASE_URL names another .* main") if refused else nullcontext():
+        assert loaded.open_accounts(environment)[0].base_url == "https://api.openai.com/v1"
 
 
 def test_no_header_follows_a_redirect_to_another_origin_and_all_come_back_with_it(world):

@@ -49,6 +49,8 @@ def open_account(name: str, entry: AccountSettings, secrets: Mapping[str, str]) 
     if isinstance(provider, CloudProvider):
         # In a flow, `secrets` has only Kestra's. The SDKs' variables are the worker's.
         base_url, cloud = _in_cloud(provider, entry, {**os.environ, **secrets})
+    elif not entry.base_url:
+        _require_own_key(name, entry, base_url, secrets)
     headers = list(_sdk_headers(provider, secrets)) if _is_sdks_account(entry, base_url, secrets) else []
     for header, value in entry.headers.items():
         if isinstance(value, str):
@@ -86,6 +88,19 @@ def _is_sdks_account(entry: AccountSettings, base_url: str, environment: Mapping
     address = next(filter(None, (environment.get(each, "").strip() for each in provider.base_url_variables)), base_url)
     same_origin = not url_problem(address) and origin(address) == origin(base_url)
     return same_origin and entry.secret in provider.credential_variables
+
+
+def _require_own_key(name: str, entry: AccountSettings, default_url: str, environment: Mapping[str, str]) -> None:
+    """A gateway's key, and the prompts that are meant for it, must not go to the provider by default."""
+    provider = PROVIDERS[entry.provider]
+    has_sdks_key = entry.secret in provider.credential_variables and environment.get(entry.secret, "").strip()
+    variable = next((each for each in provider.base_url_variables if environment.get(each, "").strip()), None)
+    if has_sdks_key and variable and not _is_sdks_account(entry, default_url, environment):
+        raise UsageError(
+            f"{variable} names another server than {provider.title}'s, so {entry.secret} may be that server's key. "
+            f"Nothing was sent. Give the account {name} the address that it should use, as `base_url` in the settings, "
+            f"or unset {variable}."
+        )
 
 
 def _sdk_headers(provider: Provider, environment: Mapping[str, str]) -> Iterator[Header]:
