@@ -212,7 +212,9 @@ rules:
     when:
       - {path: $observed.job.lost_pct, operator: gte, expected: $input.critical_failed_request_pct}
     message: "{lost:count} of {total:count} requests ({lost_pct:percent}) of the job {key} failed: {worst_batches}."
-    advice: See the job's verdict. To retry what can be retried, run it again with the same file and key, and more retries.
+    advice: >-
+      Run the job again with the same file and key: its verdict says what can be retried. If the loss is acceptable,
+      acknowledge the job.
 
   - id: job_failed_requests_warning
     scope: job
@@ -222,7 +224,9 @@ rules:
     when:
       - {path: $observed.job.lost_pct, operator: gte, expected: $input.warning_failed_request_pct}
     message: "{lost:count} of {total:count} requests ({lost_pct:percent}) of the job {key} failed: {worst_batches}."
-    advice: See the job's verdict. To retry what can be retried, run it again with the same file and key, and more retries.
+    advice: >-
+      Run the job again with the same file and key: its verdict says what can be retried. If the loss is acceptable,
+      acknowledge the job.
 
   - id: job_abandoned
     scope: job

@@ -198,3 +198,19 @@ def test_in_kestra_the_job_is_known_from_its_kv_entries(world):
     assert findings() == [("job_abandoned", "reviews")]
     assert batch_run(world, kv, file, **inputs)["verdict"] == "VERIFIED"
     assert findings() == []
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "expected"),
+    [
+        ({"max_unusable_pct": 20}, []),
+        ({"max_unusable_pct": 19}, ["job_failed_requests_critical"]),
+        ({"max_unusable_pct": 20, "warning_failed_request_pct": 15}, ["job_failed_requests_warning"]),
+        ({"max_unusable_pct": 20, "critical_failed_request_pct": 15}, ["job_failed_requests_critical"]),
+    ],
+)
+def test_a_loss_that_the_pipeline_accepts_alerts_only_by_its_own_thresholds(world, pipeline, expected):
+    world.account("openai")
+    world.configure(pipelines={"p": pipeline})
+    run(world, "openai", Script(failed=6, duration=5), pipeline="p", max_unusable_pct=20)
+    assert rules(world) == expected

@@ -1,6 +1,7 @@
 """A pipeline: which batches it has, and the limits by which they are judged."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from math import inf, nextafter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -94,6 +95,10 @@ class Pipeline(Section, frozen=True):
 
     def thresholds(self, general: Thresholds) -> Thresholds:
         own = {name: value for name in general.__struct_fields__ if (value := getattr(self, name, None)) is not None}
+        if self.max_unusable_pct:  # A loss that the pipeline accepts is no alarm, unless its own thresholds say so.
+            beyond = min(nextafter(self.max_unusable_pct, inf), own.get("critical_failed_request_pct", 100))
+            for name in ("warning_failed_request_pct", "critical_failed_request_pct"):
+                own.setdefault(name, max(getattr(general, name), beyond))
         return msgspec.structs.replace(general, **own)
 
 
