@@ -119,6 +119,7 @@ def verify(
         inputs=with_tolerance(inputs, max_unusable_pct, accept),
         timeout=_seconds(timeout),
         config=_path(config),
+        pipeline=pipeline,
         defaults=usual.tolerance,
     )
     found, own = with_checks(

@@ -112,3 +112,23 @@ def test_a_retry_file_comes_with_its_path_and_the_command_that_submits_it(live_w
     assert "2 requests can be retried, from my out/retry.jsonl." in done.out
     assert command(*line, "--json").json.get("command") is None
     assert (pasted(command, done).status, len(account.created)) == (0, 1)
+
+
+@pytest.mark.parametrize("words", ["verify --pipeline p", "verify --pipeline p --out out", "collect --out out"])
+def test_a_suggested_retry_stays_under_the_pipelines_budget(live_world, command, words):
+    account = live_world.openai
+    account.next_scripts.append(Script(duration=0, failed=2, error_code="server_error"))
+    live_world.configure(pipelines={"p": {}})
+    command("submit", request_file("openai"), *(() if "--pipeline" in words else ("--pipeline", "p")))
+    account.created[0].ends_at -= 60
+    live_world.configure(pipelines={"p": {"budget_usd": 1e-9}})
+    done = command(*words.split(), account.created[0].id)
+    done = done if "--out" in words else pasted(command, done)
+    assert ("(over_budget)" in pasted(command, done).out, len(account.created)) == (True, 1)
+
+
+def test_a_suggested_command_keeps_a_tolerance_of_zero_against_the_pipelines(live_world, command):
+    batch = live_world.openai.add(Script(failed=1))
+    live_world.configure(pipelines={"p": {"max_unusable_pct": 50}})
+    done = command("verify", batch.id, "--pipeline", "p", "--max-unusable-pct", 0)
+    assert (done.status, pasted(command, done).status) == (2, 2)

@@ -193,6 +193,12 @@ def test_a_timeout_leaves_the_batches_running_and_the_same_call_goes_on(world, r
     assert (run(file).sizes, sizes(account)) == ([4, 0, 0], [2, 2])
 
 
+def test_a_timeout_does_not_say_that_a_batch_goes_on_which_could_not_be_read(world, run):
+    world.openai.fail(Fault(status=503), path="batches/", times=1000)
+    ended = run(request_file("openai"), timeout="5m")
+    assert (ended.reason, "HTTP 503" in ended.message, "go on" in ended.message) == ("timeout", True, False)
+
+
 def test_an_outage_is_waited_out_at_every_step(world, job):
     for path in (r"batches\?", "files$", "batches/", "content"):
         world.openai.fail(Fault(status=503), path=path, times=25 if path != "files$" else 2)

@@ -117,3 +117,31 @@ def test_a_killed_process_is_resumed_and_a_terminal_shows_its_progress(live_worl
     for batch in account.created:
         batch.finish()
     assert (command(*RUN).status, len(account.created), cancels(account)) == (0, 2, [])
+
+
+def test_a_job_that_stopped_at_its_budget_can_be_cancelled(live_world, command):
+    account = live_world.openai
+    live_world.configure(prices={"gpt-5-mini": {"input": 0, "output": 10_000}})
+    request_file("openai", 4)
+    assert (command(*RUN, "--budget", 1.1, "--json").json["reason"], len(account.created)) == ("over_budget", 1)
+    assert command("cancel", "--key", "k", "--yes", "--json").json["job_stopped"]
+    assert (command(*RUN, "--budget", 9, "--json").json["reason"], len(account.created)) == ("cancelled", 1)
+    assert not command("cancel", "--key", "k", "--yes", "--json").json["job_stopped"]
+    assert command(*RUN, "--retries", 1).status == 0
+
+
+def test_cancelling_a_verified_job_changes_nothing(live_world, command):
+    live_world.openai.next_scripts.append(Script(duration=0, failed=1, error_code="server_error"))
+    request_file("openai", 4)
+    options = (*RUN, "--max-unusable-pct", 25, "--retries", 1)
+    assert command(*options).status == 0
+    command("cancel", "--key", "k", "--yes")
+    assert (command(*options).status, len(live_world.openai.created)) == (0, 2)
+
+
+def test_submit_sends_the_owner_of_a_job_to_run_and_never_advises_paying_again(live_world, command, provider):
+    account, file = live_world.account(provider), request_file(provider, 4)
+    assert command(*RUN).status == 0
+    refused = command("submit", file, "--key", "k")
+    assert (refused.status, len(account.created)) == (2, 2)
+    assert ("a job of 4 requests" in refused.out, "--again" in refused.out) == (True, False)

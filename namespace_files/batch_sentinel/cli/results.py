@@ -52,7 +52,7 @@ def collect(out: Path, inputs: tuple[str, ...], as_json: bool, explain: bool, **
     given = _inputs_of(arguments["pipeline"], arguments["config"]) | options.read_pairs(inputs)
     with progress_bars() as progress:
         collection = api.collect(out=out, inputs=given, progress=progress, **arguments)
-    command = submit_command(collection, out, collection.account, arguments["config"])
+    command = submit_command(collection, out, collection.account, arguments["config"], arguments["pipeline"])
     return show_collection(collection, Tolerance.from_inputs(given), out, command, as_json=as_json, explain=explain)
 
 
@@ -157,20 +157,29 @@ def progress_bars() -> Iterator[Progress]:
         bars.stop()
 
 
-def submit_command(summary: Summary | None, out: Path | None, account: str | None, config: Path | None) -> str | None:
-    """The command that submits retry.jsonl, if that has requests and we can submit to the account's provider."""
+def submit_command(
+    summary: Summary | None, out: Path | None, account: str | None, config: Path | None, pipeline: str | None
+) -> str | None:
+    """The command that submits retry.jsonl, if that has requests and we can submit to the account's provider.
+
+    It stays in the pipeline that the batch was read or submitted in, and so under that pipeline's budget.
+    """
     from .. import settings
-    from ..jobs.state_folder import known_requests
+    from ..jobs import state_folder
 
     if out is None or summary is None or not (RETRY_FILE in summary.files and summary.retry):
         return None
-    (owner,) = settings.load(config, os.environ).open_accounts(os.environ, account)
+    loaded = settings.load(config, os.environ)
+    (owner,) = loaded.open_accounts(os.environ, account)
     file = str(out / RETRY_FILE)
     file = f"./{file}" if file.startswith("-") else file
     if not (submission := owner.provider.submission):
         return None
-    known = known_requests(owner, summary.batch_id) if submission.model_on_batch and summary.batch_id else None
-    return command_line("submit", file, model=known and known.model, account=account, config=config)
+    batch_id = summary.batch_id or ""
+    known = state_folder.known_requests(owner, batch_id) if submission.model_on_batch and batch_id else None
+    recorded = state_folder.pipelines().get(batch_id)
+    pipeline = pipeline or (recorded if recorded in loaded.pipelines else None)
+    return command_line("submit", file, model=known and known.model, pipeline=pipeline, account=account, config=config)
 
 
 def show_collection(

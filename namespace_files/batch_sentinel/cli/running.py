@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from .. import api, settings
+from ..advice import command_line
 from ..clock import Clock, SystemClock
 from ..errors import ProviderError, UsageError
 from ..jobs import cancelling
@@ -62,7 +63,7 @@ def run(inputs: tuple[str, ...], metadata: tuple[str, ...], as_json: bool, expla
     """
     Tolerance.from_inputs(given := options.read_pairs(inputs))
     arguments |= given
-    with _saying_how_to_go_on(), _display() as show:
+    with _saying_how_to_go_on(arguments["key"]), _display() as show:
         verdict = api.run(**arguments, metadata=options.read_pairs(metadata, "metadata"), on_progress=show)
     if as_json:
         options.print_json(verdict)
@@ -74,11 +75,12 @@ def run(inputs: tuple[str, ...], metadata: tuple[str, ...], as_json: bool, expla
 
 
 @contextmanager
-def _saying_how_to_go_on() -> Iterator[None]:
+def _saying_how_to_go_on(key: str | None) -> Iterator[None]:
     try:
         yield
     except KeyboardInterrupt:
-        advice = "Run the same command to continue the job, or stop it with `batch-sentinel cancel --key KEY`."
+        stop = command_line("cancel", key=one_line(key)) if key else "batch-sentinel cancel BATCH_ID..."
+        advice = f"Run the same command to continue the job, or stop it with `{stop}`."
         click.echo(f"Any batches that were submitted go on, and are billed. {advice}", err=True)
         raise
 

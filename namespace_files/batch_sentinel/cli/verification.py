@@ -45,8 +45,9 @@ def verify(inputs: tuple[str, ...], as_json: bool, explain: bool, **arguments: A
     if as_json:
         options.print_json(verdict)
     else:
-        submit = submit_command(verdict.results, arguments["out"], verdict.account, arguments["config"])
-        terminal.show_verdict(verdict, explain=explain, out=arguments["out"], submit=submit)
+        out = arguments["out"]
+        submit = submit_command(verdict.results, out, verdict.account, arguments["config"], arguments["pipeline"])
+        terminal.show_verdict(verdict, explain=explain, out=out, submit=submit)
     return options.EXITS[verdict.verdict]
 
 

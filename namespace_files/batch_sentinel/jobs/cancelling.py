@@ -65,7 +65,7 @@ def _search(account: Account, key: str, clock: Clock, found: Found) -> bool:
     place, provider = ManifestFile.of(account, key), account.provider
     stored = place.read()
     manifest = stored if isinstance(stored, Manifest) else None
-    found.jobs.extend([place] if manifest and not manifest.finished else [])
+    found.jobs.extend([place] if manifest and _may_submit(manifest) else [])
     open_part = manifest.open_part if manifest else None
     ids = {str(part.batch_id) for part in manifest.at_stage(Stage.SENT)} if manifest else set()
     own = [records.record_of(account, each) for each in {key, open_part.key if open_part else key}]
@@ -88,6 +88,11 @@ def _search(account: Account, key: str, clock: Clock, found: Found) -> bool:
         )
     found.targets.extend(Target(account, batch) for batch in batches.values() if is_running(batch))
     return bool(stored or batches)
+
+
+def _may_submit(manifest: Manifest) -> bool:
+    """One that stopped early, as at its budget, would go on once that is raised."""
+    return not manifest.finished or (manifest.cancelled_with is None and any(manifest.gaps()))
 
 
 def _belongs(batch: Batch, key: str) -> bool:

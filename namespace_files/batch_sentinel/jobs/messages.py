@@ -98,13 +98,19 @@ class Wording:
         )
 
     def key_taken(self, intent: Intent) -> Submission:
-        return self._ending(
-            Status.REFUSED,
-            "key_has_other_content",
-            f"This key was used at {iso(intent.at)} for other content ({intent.batch_id or 'outcome unknown'}). "
-            f"Choose another key, or reuse it for this file with {self.again}.",
-            detail=Detail(digest=intent.digest, mark=intent.mark),
+        at, batch = iso(intent.at), intent.batch_id or "outcome unknown"
+        message = (
+            f"This key was used at {at} for other content ({batch}). "
+            f"Choose another key, or reuse it for this file with {self.again}."
         )
+        if intent.mark and not self.order.mark:  # That batch may have only a part of this very file.
+            message = (
+                f"This key belongs to a job of {counted(intent.mark.requests, 'request')} that began at {at} "
+                f"({batch}). If this is that job's file, use run: it continues the job or gives its results, and pays "
+                f"for nothing twice. Only for another file, choose another {self.key}."
+            )
+        detail = Detail(digest=intent.digest, mark=intent.mark)
+        return self._ending(Status.REFUSED, "key_has_other_content", message, detail=detail)
 
     def not_adoptable(self, batch_id: str, why: object) -> Submission:
         return self._ending(Status.REFUSED, "not_adoptable", f"{batch_id} cannot be adopted. {why}.")

@@ -60,7 +60,9 @@ def plan(manifest: Manifest, view: View, policy: Policy, now: float) -> Action:
     if not (watched or step is not None):
         return Finish(stop or _left_behind(manifest, policy))
     if policy.deadline is not None and now >= policy.deadline:
-        return Finish(Stop("timeout", "The timeout has passed. Its batches go on.", interrupted=True))
+        unread = (f"{p.batch_id} could not be read. {view.of(p).trouble}." for p in watched if view.of(p).trouble)
+        message = f"The timeout has passed. {next(unread, 'Its batches go on.')}"
+        return Finish(Stop("timeout", message, interrupted=True))
     if isinstance(step, Submit) and now < view.submit_at:
         step = Wait(view.submit_at)
     if isinstance(step, Submit | Retry):

@@ -28,7 +28,7 @@ _OR_RUN = ", or use `run`, which does that."
 MAX_LISTED_PER_CODE = 1_000
 _ONE_PER_LINE = "Write one request on each line, ended by LF or CRLF, with no list or other text around them."
 _SAVE_AS_UTF_8 = "Save the file as UTF-8. On Windows, Python writes cp1252 unless open() is given encoding='utf-8'."
-_IS_A_TABLE = "It looks like CSV. A request file is JSON Lines: make one JSON request from each row."
+_IS_A_TABLE = "It looks like CSV. A request file is JSON Lines: `batch-sentinel build` makes one from a table."
 _SDK_OPTIONS = {
     "extra_body": "It is an option of the SDK: move its members up beside the model.",
     **dict.fromkeys(("extra_query", "timeout"), "It is an option of the SDK: remove it."),

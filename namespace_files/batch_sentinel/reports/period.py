@@ -35,8 +35,7 @@ def read_month(month: str, now: float) -> Period:
     index = int(named[1]) * 12 + int(named[2]) - 1 if named else {"this": current, "last": current - 1}.get(word)
     if index is None or not current - 12 <= index <= current:
         example = datetime.fromtimestamp(now - 31 * DAY, UTC).strftime("%Y-%m")
-        raise UsageError(
-            f"month is not within the last year: '{one_line(month, 60)}'. Write it as {example}, last or this."
-        )
+        problem = "is not a month" if index is None else "is not within the last year"
+        raise UsageError(f"month {problem}: '{one_line(month, 60)}'. Write it as {example}, last or this.")
     start, end = (datetime(each // 12, each % 12 + 1, 1, tzinfo=UTC).timestamp() for each in (index, index + 1))
     return Period(start, end)

@@ -13,6 +13,7 @@ import msgspec
 from ..errors import UsageError, write_error
 from ..files import locked, signals_deferred
 from ..model.answer import Outcome
+from ..model.marks import job_name
 from ..text import one_line
 from .jsonl import BLOCK_BYTES, read_lines
 from .summary import (
@@ -144,9 +145,9 @@ def _earlier_summary(out: Path, batch_id: str | None) -> Summary | None:
         except (msgspec.DecodeError, ValueError, RecursionError):
             earlier = None
     if earlier and batch_id and earlier.batch_id not in (None, batch_id):
-        raise UsageError(
-            f"{out} contains the results of another batch, {one_line(earlier.batch_id, 130)}. {_FOLDER_FIX}"
-        )
+        is_job = str(earlier.batch_id).startswith(job_name(""))
+        other = "a job" if is_job else f"another batch, {one_line(earlier.batch_id, 130)}"
+        raise UsageError(f"{out} contains the results of {other}. {_FOLDER_FIX}")
     written = {name: size.bytes for name, size in earlier.files.items()} | {record: sizes[record]} if earlier else {}
     if earlier and record == INCOMPLETE_FILE:  # Some files are the killed run's, and some are older.
         written = sizes

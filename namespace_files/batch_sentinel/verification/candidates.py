@@ -69,11 +69,12 @@ def candidates(
     inputs: Mapping[str, Any],
     timeout: float | None,
     config: Path | None = None,
+    pipeline: str | None = None,
     defaults: Mapping[str, Any] | None = None,
 ) -> list[Candidate]:
     """`contract` is an id, a file, or a level, which stands for the contract of each account's provider.
 
-    `defaults` are a pipeline's inputs. A contract that has no use for one ignores it.
+    `defaults` are the pipeline's inputs. A contract that has no use for one ignores it.
     """
     batch_id, contract = read_batch_id(batch_id), (contract or "").strip() or DEFAULT_LEVEL
     started_at = None if started_at is None else parse_time(started_at, STARTED_AT)
@@ -97,7 +98,9 @@ def candidates(
             refusals.append(error)
             continue
         seconds = judge.contract.timing.timeout_ms / 1000 if timeout is None else timeout
-        options = {"config": config, "contract": None if contract == DEFAULT_LEVEL else contract}
+        options = {"config": config, "contract": None if contract == DEFAULT_LEVEL else contract, "pipeline": pipeline}
+        if usual.get("max_unusable_pct") and not intent.inputs.get("max_unusable_pct"):
+            options["max_unusable_pct"] = "0"  # Left out, it would be the pipeline's again.
         found.append(Candidate(account, judge, intent, batch_id, seconds, timeout is not None, options=options))
     if not found:
         raise refusals[0]

@@ -134,7 +134,7 @@ def _command(candidate: Candidate, poll: Poll, decision: Decision) -> str | None
     declared = candidate.judge.contract.inputs
     inputs = {name: value for name, value in intent.inputs.items() if value != declared[name].default}
     limits = {name: inputs.pop(name, None) for name in tolerance.Tolerance.__struct_fields__}
-    options = {**candidate.options, **limits}
+    options = {**candidate.options, **{name: value for name, value in limits.items() if value}}
     if _timed_out(candidate.judge, decision):  # One more day. A timeout counts from the start, if there is one.
         options["timeout"] = f"{max(poll.at - (epoch_seconds(intent.started_at) or poll.at), 0) // HOUR + 24:.0f}h"
     elif batch and batch.ended and not (batch.lacks_output or decision.ruling.problem):
