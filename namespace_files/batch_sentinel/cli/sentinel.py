@@ -20,7 +20,7 @@ from ..sentinel.memory import merged
 from ..sentinel.report import Status
 from ..settings.pipelines import Thresholds
 from ..times import iso, parse_duration
-from . import options, terminal
+from . import options
 
 _EXITS = {Status.HEALTHY: 0, Status.LOW_VOLUME: 0, Status.WARNING: 1, Status.CRITICAL: 2, Status.UNREACHABLE: 3}
 _DEFAULT = Thresholds()
@@ -52,6 +52,8 @@ def check(as_json: bool, state: Path | None, **arguments: Any) -> int:
     if as_json:
         options.print_json(report)
     else:
+        from . import terminal  # Slow to load.
+
         terminal.show_report(report)
         if report.acknowledgements:
             click.echo("\n".join(["", *report.acknowledgement_lines]))

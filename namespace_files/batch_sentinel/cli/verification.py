@@ -12,7 +12,7 @@ from ..text import one_line
 from ..times import iso, span
 from ..verification import receipt as receipts
 from ..verification.job_receipt import JobReceipt, job_discrepancies, read_any
-from . import options, terminal
+from . import options
 from .results import progress_bars, submit_command
 
 EXIT_DOES_NOT_HOLD = 2
@@ -45,6 +45,8 @@ def verify(inputs: tuple[str, ...], as_json: bool, explain: bool, **arguments: A
     if as_json:
         options.print_json(verdict)
     else:
+        from . import terminal  # Slow to load.
+
         out = arguments["out"]
         submit = submit_command(verdict.results, out, verdict.account, arguments["config"], arguments["pipeline"])
         terminal.show_verdict(verdict, explain=explain, out=out, submit=submit)
@@ -97,6 +99,8 @@ def check_receipt(file: Path, explain: bool, config: Path | None, as_json: bool)
     status = _show(document, "\n".join(lines), as_json)
     if explain and not (as_json or problems):
         click.echo()
+        from . import terminal
+
         terminal.show_conditions(stored.results.get("conditions", []))
     return status
 

@@ -38,6 +38,9 @@ class State(StrEnum):
 
 
 ENDED = frozenset({State.COMPLETED, State.FAILED, State.EXPIRED, State.CANCELLED})
+# The sentinel asks these of every batch, and an enum's member is slow to look up.
+_COMPLETED, _CANCELLED = State.COMPLETED, frozenset({State.CANCELLING, State.CANCELLED})
+_RAN = frozenset({State.RUNNING, State.FINALIZING, State.COMPLETED})
 
 
 @lru_cache(maxsize=64)
@@ -138,7 +141,7 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def lost(self) -> int | None:
         """Requests that failed, and in a completed batch also those that no count explains."""
-        if self.state is not State.COMPLETED:
+        if self.state is not _COMPLETED:
             return self.failed
         if (unanswered := self.unanswered) is None:
             return self.failed or None
@@ -146,13 +149,12 @@ class Batch(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def was_cancelled(self) -> bool:
-        return self.state in (State.CANCELLING, State.CANCELLED)
+        return self.state in _CANCELLED
 
     @property
     def failures_are_real(self) -> bool:
         """Requests that a cancellation stopped may be among the failed, unless the provider counts them apart."""
-        ran = self.state in (State.RUNNING, State.FINALIZING, State.COMPLETED)
-        return ran or (self.state is State.CANCELLED and self.cancelled is not None)
+        return self.state in _RAN or (self.state is State.CANCELLED and self.cancelled is not None)
 
     @property
     def lacks_output(self) -> bool:

@@ -4,7 +4,9 @@ import re
 from enum import Enum, auto
 from functools import lru_cache
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from ..text import one_line
 from .answer import Flaw, Outcome
@@ -32,7 +34,7 @@ class RequestError(Flaw, frozen=True, gc=False):
     param: str | None = None
 
 
-class ErrorReport(NamedTuple):
+class ErrorReport(Struct, frozen=True, gc=False):
     code: str | None = None
     kind: str | None = None  # The broader type that some errors carry beside their code.
     message: str | None = None
@@ -154,38 +156,37 @@ def status_of_grpc(code: int) -> int | None:
 
 def read_error(error: Any) -> ErrorReport:
     """From decoded JSON. The fields of an inner envelope override those of an outer one."""
-    found: dict[str, Any] = {}
+    code = kind = param = status = None
+    retry_after = 0.0
     for _ in range(_ENVELOPE_DEPTH):
         if isinstance(error, list):
             error = next(iter(error), None)
         if not isinstance(error, dict):
             break
-        for name, value in _members(error).items():
-            if value:
-                found[name] = value
+        own = _of_envelope(error)
+        code, kind, param = own.code or code, own.kind or kind, own.param or param
+        status, retry_after = own.status or status, own.retry_after or retry_after
         error = error.get("error") or error.get("message") or error.get("detail") or error.get("msg")
-    return ErrorReport(**found, message=error if isinstance(error, str) and error.strip() else None)
+    message = error if isinstance(error, str) and error.strip() else None
+    return ErrorReport(code, kind, message, param, status, retry_after)
 
 
-def _members(error: dict[str, Any]) -> dict[str, Any]:
+def _of_envelope(error: dict[str, Any]) -> ErrorReport:
     code, status, kind, place = error.get("code"), error.get("status"), error.get("type"), error.get("loc")
     param = ".".join(map(str, place)).removeprefix("body.") if isinstance(place, list) else error.get("param")
-    members: dict[str, Any] = {
-        "code": code if _is_code(code) else status if _is_code(status) else None,
-        "kind": kind if isinstance(kind, str) and kind != "error" else None,
-        "param": parameter_path(param),
-        "status": status_of_grpc(number) if type(number := code if type(code) is int else status) is int else None,
-    }
-    if type(code) is int and code and not (members["code"] or members["status"] or 200 <= code < 300):
-        members["code"] = str(code)
-    details = error.get("details")
-    for detail in details if isinstance(details, list) else [details]:
+    name = code if _is_code(code) else status if _is_code(status) else None
+    kind = kind if isinstance(kind, str) and kind != "error" else None
+    http_status = status_of_grpc(number) if type(number := code if type(code) is int else status) is int else None
+    if type(code) is int and code and not (name or http_status or 200 <= code < 300):
+        name = str(code)
+    details, retry_after = error.get("details"), 0.0
+    for detail in details if isinstance(details, list) else [details] if details else ():
         if isinstance(detail, dict):
             if isinstance(named := detail.get("error_code") or detail.get("reason"), str):
-                members["kind"], members["code"] = members["kind"] or members["code"], named
+                kind, name = kind or name, named
             if delay := _DELAY.fullmatch(str(detail.get("retryDelay"))):
-                members["retry_after"] = float(delay[1])
-    return members
+                retry_after = float(delay[1])
+    return ErrorReport(name, kind, None, parameter_path(param) if param else None, http_status, retry_after)
 
 
 def _is_code(value: object) -> bool:

@@ -4,6 +4,7 @@ import html
 import re
 from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from urllib.parse import unquote
 
 from msgspec.json import encode
@@ -124,12 +125,20 @@ def screened(messages: Sequence[str], requests: Iterable[bytes] | None) -> list[
         for each, found in zip(messages, suspects, strict=True)
     ]
     only_ascii = all(words.isascii() for found in suspects for _, words in found)
+    # A phrase cannot be in a text that lacks one of its words, and each word is searched for anyway.
+    clues = {
+        words: max((each for _, each in found if each != words and each in words), key=len, default=words)
+        for found in (each[:_MAX_SUSPECTS] for each in suspects)
+        for _, words in found
+    }
     for text in _lower_case_blocks(requests, only_ascii) if any(suspects) else ():
+        has = cache(text.__contains__)
         # This rules out a script that the requests do not use, without a search for each suspect.
         characters = _ASCII if only_ascii else _ASCII | set(text.encode().translate(None, _ASCII_BYTES).decode())
         for index, found in enumerate(suspects):
             open_suspects = found[: bisect(found, (ends[index], ""))]
-            quoted = (start for start, words in open_suspects if characters.issuperset(words) and words in text)
+            possible = (pair for pair in open_suspects if characters.issuperset(pair[1]))
+            quoted = (start for start, words in possible if has(clues[words]) and has(words))
             ends[index] = next(quoted, ends[index])
     return list(map(_up_to, messages, ends))
 

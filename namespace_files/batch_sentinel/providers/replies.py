@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -47,9 +48,15 @@ def creation_time(value: object) -> float:
     return seconds
 
 
+@lru_cache(maxsize=1024)
+def _shared(text: str) -> str:
+    """Most batches have the same model and labels, which a long listing then keeps only once."""
+    return text
+
+
 def shown(value: object, limit: int = 100) -> str | None:
     """For a display-only field. It accepts any type, so that a malformed value does not hide the batch."""
-    return one_line(value, limit) if value else None
+    return _shared(one_line(value, limit)) if value else None
 
 
 def shown_endpoint(value: object) -> str | None:
@@ -63,7 +70,7 @@ def shown_files(*files: str | None) -> tuple[str, ...]:
 
 def shown_metadata(metadata: object) -> dict[str, str]:
     pairs = metadata.items() if isinstance(metadata, dict) else ()
-    return {one_line(key, 64): one_line(value, 512) for key, value in pairs}
+    return {_shared(one_line(key, 64)): _shared(one_line(value, 512)) for key, value in pairs}
 
 
 def batch_errors(errors: Any) -> tuple[BatchError, ...]:

@@ -49,6 +49,9 @@ class Paths:
         # The only facts that jq can see, or None if a path takes a whole channel.
         facts = _FACT.findall(text := "\n".join(self._others))
         self._facts: set[tuple[str, str]] | None = set(facts) if len(facts) == text.count("observed") else None
+        # The same for the inputs, which are slow to write out for every batch.
+        inputs = {name for variable, name in references(text) if variable == "input"}
+        self._inputs = None if "" in inputs else inputs
         self._prepared: dict[str, list[Any]] = {}
 
     def read(self, scope: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -72,6 +75,8 @@ class Paths:
                 if channel in observed:
                     visible[channel][name] = observed[channel].get(name)
             scope = {**scope, "observed": visible}
+        if self._inputs is not None and isinstance(inputs := scope.get("input"), dict):
+            scope = {**scope, "input": {name: inputs.get(name) for name in self._inputs}}
         return json.dumps(scope)
 
     def _evaluate(self, inputs: list[str]) -> Any:

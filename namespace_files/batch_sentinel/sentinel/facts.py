@@ -212,6 +212,9 @@ def _matches(match: Match, batch: Batch, account: str) -> bool:
     """What the batch does not show matches nothing, so no batch gets looser limits by mistake."""
     # Until a batch has passed validation its total is 0, which means unknown.
     size = batch.total or None
+    for key, pattern in match.metadata.items():  # First, because most pipelines differ in this alone.
+        if not _fits(batch.metadata.get(key), pattern):
+            return False
     return (
         match != _NO_MATCH
         and match.account in (None, account)
@@ -219,7 +222,6 @@ def _matches(match: Match, batch: Batch, account: str) -> bool:
         and (match.model is None or _fits(batch.model, match.model))
         and (match.min_requests is None or (size is not None and size >= match.min_requests))
         and (match.max_requests is None or (size is not None and size <= match.max_requests))
-        and all(_fits(batch.metadata.get(key), pattern) for key, pattern in match.metadata.items())
     )
 
 

@@ -114,8 +114,15 @@ class Sentinel:
     records: Records = NO_RECORDS
 
     def run(
-        self, thresholds: Thresholds, account: str | None, memory: Memory, acknowledgements: Acknowledgements
+        self,
+        thresholds: Thresholds,
+        account: str | None,
+        memory: Memory,
+        acknowledgements: Acknowledgements,
+        *,
+        tallied: bool = True,
     ) -> Run:
+        """A run whose memory is thrown away has no use for a tally."""
         settings, thresholds = self.settings, replace(thresholds, stall_hours=self.settings.stall_hours)
         check_thresholds(thresholds)
         accounts = settings.open_accounts(self.secrets, account)
@@ -176,7 +183,7 @@ class Sentinel:
             ),
         )
         assessment = Assessment(views, standards, seen.unmoved_since, started)
-        tally, seen = take_tally(memory, seen, views, assessment, started)
+        tally, seen = take_tally(memory, seen, views, assessment, started) if tallied else (Tally(), seen)
         marks = {name: seen.bookmarks[bookmark_name(name, criteria)] for name in starts}
 
         def compare(earlier: Memory, marks: Mapping[str, Bookmark]) -> Comparison:

@@ -191,7 +191,7 @@ def check_locally(
         return Acknowledgements(1, {**repaired, **stored.acknowledgements.in_force(sentinel.clock.now())})
 
     if not (state or notify):
-        return sentinel.run(thresholds, account, EMPTY, muted(peek(path))).report
+        return sentinel.run(thresholds, account, EMPTY, muted(peek(path)), tallied=False).report
     with opened(path, optional=state is None) as (stored, notes):
         run = sentinel.run(thresholds, account, stored.recall(names, settings), muted(stored))
         if notify:

@@ -11,6 +11,7 @@ from math import inf
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import httpx
+from msgspec.structs import replace
 
 from ..clock import Clock
 from ..errors import Failure, OutOfTimeError, ProviderError, TransientError
@@ -325,7 +326,7 @@ class Connection:
             report = self._error_reader(response.headers, self.masked(read_body(response, _MAX_ERROR_BYTES)))
         except (ValueError, RecursionError):
             return ErrorReport()
-        return report._replace(message=report.message and self._client.without_secrets(report.message))
+        return replace(report, message=report.message and self._client.without_secrets(report.message))
 
 
 def _failure(status: int, cause: Cause, should_retry: str | None) -> tuple[Failure, bool]:

@@ -7,6 +7,8 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from msgspec.structs import replace
+
 from ...model.batch import Batch
 from ...model.decoding import member
 from ...model.failures import ErrorReport, read_error
@@ -78,7 +80,7 @@ class Bedrock(CloudProvider):
     def read_refusal(self, headers: Mapping[str, str], body: bytes) -> ErrorReport:
         error = json.loads(body or b"{}")
         report = read_error(member(error, "Message") or error)
-        return report._replace(code=headers.get("x-amzn-errortype", "").partition(":")[0] or report.code)
+        return replace(report, code=headers.get("x-amzn-errortype", "").partition(":")[0] or report.code)
 
     def page(self, connection: Connection, cursor: str | None) -> Page:
         from . import jobs

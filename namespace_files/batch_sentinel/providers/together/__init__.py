@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
+from msgspec.structs import replace
 
 from ...model.batch import ENDED, Batch, BatchError, State
 from ...model.decoding import member
@@ -70,7 +71,7 @@ class Together(Provider):
     def read_refusal(self, headers: Mapping[str, str], body: bytes) -> ErrorReport:
         """The refusal of an upload names the file that already has its content."""
         report, held = super().read_refusal(headers, body), member(json.loads(body), "file_id")
-        return report._replace(param=shown(held)) if held else report
+        return replace(report, param=shown(held)) if held else report
 
     def page(self, connection: Connection, cursor: str | None) -> Page:
         jobs = connection.get_json("/batches")
