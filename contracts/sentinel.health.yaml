@@ -202,7 +202,7 @@ rules:
     when:
       - {path: $observed.job.dead_batches, operator: gte, expected: 1}
     message: "The job {key} has no answer to {lost:count} of {total:count} requests ({lost_pct:percent}). {worst_outcome}"
-    advice: Run the job again with the same file and key. It pays for nothing twice, and says how to send the rest.
+    advice: Run the job again with the same file, key and pipeline. It pays for nothing twice, and says how to send the rest.
 
   - id: job_failed_requests_critical
     scope: job
@@ -213,7 +213,7 @@ rules:
       - {path: $observed.job.lost_pct, operator: gte, expected: $input.critical_failed_request_pct}
     message: "{lost:count} of {total:count} requests ({lost_pct:percent}) of the job {key} failed: {worst_batches}."
     advice: >-
-      Run the job again with the same file and key: its verdict says what can be retried. If the loss is acceptable,
+      Run the job again with the same file, key and pipeline: its verdict says what can be retried. If the loss is acceptable,
       acknowledge the job.
 
   - id: job_failed_requests_warning
@@ -225,7 +225,7 @@ rules:
       - {path: $observed.job.lost_pct, operator: gte, expected: $input.warning_failed_request_pct}
     message: "{lost:count} of {total:count} requests ({lost_pct:percent}) of the job {key} failed: {worst_batches}."
     advice: >-
-      Run the job again with the same file and key: its verdict says what can be retried. If the loss is acceptable,
+      Run the job again with the same file, key and pipeline: its verdict says what can be retried. If the loss is acceptable,
       acknowledge the job.
 
   - id: job_abandoned
@@ -235,7 +235,7 @@ rules:
       - {path: $observed.job.unfinished, operator: eq, expected: true}
       - {path: $observed.job.idle, operator: eq, expected: true}
     message: "The job {key} of {total:count} requests has done nothing for {seconds_idle:span}, with {work_left}. {doubt}"
-    advice: Run it again with the same file and key, which resumes it and pays for nothing twice. If it is no longer wanted, acknowledge {id}.
+    advice: Run it again with the same file, key and pipeline, which resumes it and pays for nothing twice. If it is no longer wanted, acknowledge {id}.
 
   - id: pool_failed_requests_critical
     scope: pool

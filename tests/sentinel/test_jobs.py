@@ -214,3 +214,19 @@ def test_a_loss_that_the_pipeline_accepts_alerts_only_by_its_own_thresholds(worl
     world.configure(pipelines={"p": pipeline})
     run(world, "openai", Script(failed=6, duration=5), pipeline="p", max_unusable_pct=20)
     assert rules(world) == expected
+
+
+@pytest.mark.parametrize("count", [10, 30])
+@pytest.mark.parametrize(("margin", "alerts"), [(0.01, False), (-0.01, True)])
+def test_requests_that_expired_within_the_pipelines_tolerance_are_no_alarm(world, provider, count, margin, alerts):
+    world.account(provider)
+    world.configure(pipelines={"p": {"max_unusable_pct": 500 / count + margin}})
+    assert run(world, provider, EXPIRED, count=count, pipeline="p").verified is not alerts
+    assert bool(rules(world)) is alerts
+
+
+def test_a_submitted_batch_that_a_job_took_over_and_repaired_is_no_alarm(world, provider):
+    world.account(provider).next_scripts.append(EXPIRED)
+    batch_sentinel.submit(request_file(provider, 10), key="nightly", secrets=world.secrets, clock=world.clock)
+    assert run(world, provider, count=10, retries=1).verified
+    assert rules(world) == []

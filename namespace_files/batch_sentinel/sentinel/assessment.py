@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from dataclasses import replace as changed
 from functools import cached_property, partial
 from math import inf
 from typing import Any
@@ -276,9 +277,11 @@ class Assessment:
 
     def _judge_jobs(self, view: View) -> None:
         account, standards = view.account.name, self._standards
-        for job in jobs_in(view, standards.records.jobs, standards.acknowledged, self._now):
+        for found in jobs_in(view, standards.records.jobs, standards.acknowledged, self._now):
+            pipeline = self._pipeline_of(found.newest, account)
+            tolerance = standards.pipelines[pipeline].max_unusable_pct if pipeline else None
+            job = changed(found, tolerance=tolerance or 0)
             self._job_of |= {(account, part.batch.id): job for part in job.parts}
-            pipeline = self._pipeline_of(job.newest, account)
             if self._is_ignored(pipeline):
                 self._ignored_jobs.add(Subject("job", account, job.name))
                 continue

@@ -54,6 +54,7 @@ class Job:
     shows_refusals: bool = False
     unreadable: Collection[str | None] = ()  # Batches of the account that are listed, and cannot be judged.
     acknowledged: Collection[str] = ()
+    tolerance: float = 0  # Its pipeline's. Requests that expired within it are judged as any other failures.
 
     @property
     def name(self) -> str:
@@ -109,7 +110,7 @@ class Job:
             "total": mark.requests,
             "lost": lost,
             "lost_pct": lost * 100 / mark.requests if mark.requests else None,
-            "dead_batches": sum(part.died for part in self.losing),
+            "dead_batches": sum(part.died and not self._tolerates(part, lost) for part in self.losing),
             "unsent": self._unsent,
             "uncollected": len(self.record.uncollected) if self.record else None,
             "recorded": self.record is not None,
@@ -134,7 +135,11 @@ class Job:
     @cached_property
     def _is_one_batch(self) -> bool:
         whole = [(part.mark.round, part.requests) for part in self._taken] == [(1, self._mark.requests)]
-        return whole and (self.newest.never_ran or not self._may_retry)
+        judged_alone = whole and not self._tolerates(self._taken[0], self._taken[0].lost)
+        return judged_alone and (self.newest.never_ran or not self._may_retry)
+
+    def _tolerates(self, part: Part, lost: int) -> bool:
+        return part.batch.state is State.EXPIRED and 0 < lost * 100 <= self.tolerance * self._mark.requests
 
     @cached_property
     def _may_retry(self) -> bool:

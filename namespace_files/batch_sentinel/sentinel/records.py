@@ -3,11 +3,13 @@
 import hashlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ..model.batch import Batch
+from ..model.marks import Mark
 from ..providers.account import Account
 from ..times import DAY
 
@@ -23,6 +25,7 @@ class JobRecord(NamedTuple):
     active_at: float  # Its last attempt to submit, or the end of its wait for room in the queue.
     uncollected: Collection[str]  # The ids of the batches that it has sent and not read.
     collected: Collection[str]
+    adopted: Mapping[str, Mark]  # By id: a first batch that `submit` may have made, which then has no mark of its own.
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,14 @@ class Records:
     problem: str | None = None  # Why they could not all be read.
 
     def added_to(self, account: str, batch: Batch) -> Batch:
-        recorded = self.metadata.get((account, batch.id))
-        return replace(batch, metadata={**batch.metadata, **recorded}) if recorded else batch
+        recorded, mark = self.metadata.get((account, batch.id)), self._adopted.get(batch.id)
+        if not (recorded or mark):
+            return batch
+        return replace(batch, metadata={**(mark.metadata() if mark else {}), **batch.metadata, **(recorded or {})})
+
+    @cached_property
+    def _adopted(self) -> dict[str, Mark]:
+        return {batch_id: mark for job in self.jobs.values() for batch_id, mark in job.adopted.items()}
 
 
 NO_RECORDS = Records()
