@@ -197,6 +197,7 @@ def collect(
         requests=known.file if known and not requests else _path(requests),
         outline=known.outline if known and not requests else None,
         digests=known.digests if known else (),
+        job=local_traces.job_with(batch.id),
         out=Path(out),
         progress=progress or no_progress,
         retry_seconds=_DOWNLOAD_RETRY_SECONDS,
@@ -297,7 +298,8 @@ def _with_what_was_submitted(found: list[Candidate], collector: Collector) -> tu
             if each.judge.needs(Source.RESULTS) and not collector.requests:
                 collector = replace(collector, requests=known.file, outline=known.outline)
             lost = "request_count" in known.intent and not (known.file or known.outline)
-            return [replace(each, intent=intent, needs_requests=lost)], replace(collector, digests=known.digests)
+            collector = replace(collector, digests=known.digests, job=local_traces.job_with(intent.batch_id))
+            return [replace(each, intent=intent, needs_requests=lost)], collector
     return found, collector
 
 

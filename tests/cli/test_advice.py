@@ -120,7 +120,7 @@ def test_a_verdict_that_took_several_polls_suggests_no_single_poll(world):
         ("verify batch_partly_failed --max-unusable-pct 7.9999", "8% unusable (limit 7.9999%)"),
         ("collect batch_partly_failed --out o --max-unusable-pct 7.9999 --explain", "8%, expected at most 7.9999%"),
         ("verify batch_partly_failed --max-unusable-pct 8%", "VERIFIED"),
-        ("verify batch_expired --max-unusable-pct 50", "no tolerance applies to a batch that expired"),
+        ("verify batch_expired --max-unusable-pct 50", "no tolerance for a batch that expired"),
         ("verify batch_clean --input request_count=999", 'fails the check "It has as many requests as you submitted"'),
         ("verify msgbatch_clean --contract stopped", "--input request_count=N"),
         ("verify msgbatch_clean", "ids and schemas were not checked"),

@@ -8,7 +8,7 @@ import pytest
 
 import batch_sentinel
 from batch_sentinel.jobs.parts import Parts
-from batch_sentinel.sandbox import Script
+from batch_sentinel.sandbox import Fault, Script
 from tests.jobs.request_files import create_calls, request, request_file, write
 
 PRICES = {"gpt-5-mini": {"input": 0, "output": 10_000}}
@@ -167,3 +167,27 @@ def test_no_way_to_name_a_pipeline_gets_around_its_budget(world, job, naming):
     account = world.openai
     assert (submit(4.99).reason, job("openai", **naming).reason, account.created) == ("over_budget", "over_budget", [])
     assert [submit(usd).status for usd in (5, 1)] == ["SUBMITTED", "ADOPTED"]
+
+
+def test_a_batch_that_was_given_up_unread_still_counts_at_its_highest_cost(world, job):
+    world.openai.fail(Fault(status=404), path="content", times=1000)
+    assert job("openai", budget=9).verdict == "UNVERIFIABLE"
+    assert (job("openai", budget=9, again=True).reason, sizes(world.openai)) == ("over_budget", [10])
+    ended = job("openai", budget=10)
+    assert (world.openai.created[0].id in ended.message, sizes(world.openai)) == (True, [10, 10])
+
+
+def test_a_job_does_not_go_on_without_its_pipelines_budget(world, job):
+    world.account("openai")
+    world.configure(pipelines={"p": {"budget_usd": 3.2}})
+    assert job("openai", count=20, max_batch_requests=5, pipeline="p").reason == "over_budget"
+    assert (job("openai", count=20).reason, sizes(world.openai)) == ("budget_dropped", [5, 5])
+    assert job("openai", count=20, budget=9).verdict == "VERIFIED"
+    assert job("openai", count=20).verdict == "VERIFIED"
+
+
+def test_smaller_batches_are_not_advised_for_a_job_that_will_not_fit_anyway(world):
+    world.account("openai")
+    options = {"max_batch_requests": 5, "budget": 3.2, "secrets": world.secrets, "clock": world.clock}
+    ended = batch_sentinel.run(request_file("openai", 100), out="out", **options)
+    assert ("costs about $10.00" in ended.next_step, "Smaller" in ended.next_step) == (True, False)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -145,3 +146,29 @@ def test_submit_sends_the_owner_of_a_job_to_run_and_never_advises_paying_again(l
     refused = command("submit", file, "--key", "k")
     assert (refused.status, len(account.created)) == (2, 2)
     assert ("a job of 4 requests" in refused.out, "--again" in refused.out) == (True, False)
+
+
+@pytest.mark.parametrize("words", ["collect", "verify"])
+@pytest.mark.parametrize("origin", ["run", "submit", "another machine"])
+def test_a_jobs_batch_is_not_offered_for_a_retry_of_its_own(live_world, command, monkeypatch, words, origin):
+    account, file = live_world.openai, request_file("openai", 2)
+    account.next_scripts.append(Script(duration=0, ending="expired", unrun=1))
+    if origin == "submit":
+        command("submit", file, "--key", "k")
+    assert command(*RUN, "--retries", 1).status == 0
+    if origin == "another machine":
+        monkeypatch.setenv("XDG_STATE_HOME", str(Path("elsewhere").absolute()))
+    shown = " ".join(command(words, account.created[0].id, "--out", "own").out.split())
+    assert ("part of the job k" in shown, "batch-sentinel submit" in shown) == (True, False)
+
+
+@pytest.mark.parametrize("folder", ["own", "out"])
+def test_a_job_sends_no_retry_that_was_submitted_on_its_own(live_world, command, provider, folder):
+    account, file = live_world.account(provider), request_file(provider, 2)
+    account.next_scripts.append(Script(duration=0, ending="expired", unrun=1))
+    command("submit", file, "--key", "k")
+    command(*(RUN if folder == "out" else ("collect", account.created[0].id, "--out", folder)))
+    assert command("submit", f"{folder}/retry.jsonl").status == 0
+    ended = command(*RUN, "--retries", 1, "--json").json
+    assert (ended["verdict"], ended["reason"], len(account.created)) == ("FAILED", "retried_elsewhere", 2)
+    assert (account.created[1].id in ended["message"], ended["results"]["retry"]) == (True, 0)

@@ -160,14 +160,14 @@ def progress_bars() -> Iterator[Progress]:
 def submit_command(
     summary: Summary | None, out: Path | None, account: str | None, config: Path | None, pipeline: str | None
 ) -> str | None:
-    """The command that submits retry.jsonl, if that has requests and we can submit to the account's provider.
+    """The command that submits retry.jsonl, if that has requests that no job is in charge of.
 
     It stays in the pipeline that the batch was read or submitted in, and so under that pipeline's budget.
     """
     from .. import settings
     from ..jobs import state_folder
 
-    if out is None or summary is None or not (RETRY_FILE in summary.files and summary.retry):
+    if out is None or summary is None or summary.job or not (RETRY_FILE in summary.files and summary.retry):
         return None
     loaded = settings.load(config, os.environ)
     (owner,) = loaded.open_accounts(os.environ, account)

@@ -24,7 +24,19 @@ def highest_cost(provider: Provider, section: Section, lines: Iterable[bytes], p
 
 
 def sent_parts(manifest: Manifest) -> list[Part]:
-    return manifest.at_stage(Stage.SENT, Stage.COLLECTED)
+    return [*manifest.at_stage(Stage.SENT, Stage.COLLECTED), *abandoned_parts(manifest)]
+
+
+def abandoned_parts(manifest: Manifest) -> list[Part]:
+    """Their requests were freed to be sent again because their results could not be read. They may be billed."""
+    return [part for part in manifest.at_stage(Stage.DROPPED) if part.unreadable]
+
+
+def likely_cost(manifest: Manifest) -> float:
+    """Of the first round, by those of its batches whose cost is known. 0 if there are none."""
+    known = [(part.requests, part.tally.usd) for part in manifest.parts if part.round == 1 and part.tally]
+    requests = sum(count for count, usd in known if usd)
+    return sum(usd or 0 for _, usd in known) * manifest.requests / requests if requests else 0
 
 
 def unknown_share(part: Part) -> float:

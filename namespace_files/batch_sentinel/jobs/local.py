@@ -39,7 +39,7 @@ from .progress import JobProgress, progress_of
 from .record import REMEMBERED_FOR
 from .rounds import LostRequestsError, Rounds
 from .runner import Runner
-from .verdict import JobVerdict, conclude, explain, pending, preview, refusal
+from .verdict import RETRIED_ELSEWHERE, JobVerdict, conclude, explain, pending, preview, refusal
 from .view import View
 from .workspace import RECEIPT_FILE, SOURCE_FILE, Workspace
 
@@ -336,6 +336,9 @@ class _Run:
             except LostRequestsError as error:
                 self._view.stop = Stop("requests_lost", str(error), interrupted=True)
                 return
+            if errand.create and part.round > 1 and (stop := self._retried_elsewhere()):
+                self._view.only_adopt, self._view.doubt = stop, stop.message
+                errand = msgspec.structs.replace(errand, create=False)
             if errand.create:  # An earlier run may have offered these requests, and this one may not reach its end.
                 (self._job.out / RETRY_FILE).unlink(missing_ok=True)
             order = Order(self._account, file, errand.key, errand.named, None, errand.labels, errand.mark, errand.since)
@@ -345,6 +348,17 @@ class _Run:
             )
             runner.parts.submitted(errand, outcome)
             self._save(copy=True)
+
+    def _retried_elsewhere(self) -> Stop | None:
+        own = {self._manifest.name, *(part.batch_id for part in self._manifest.parts if part.batch_id)}
+        for _, intent in records.intents_of(self._account):
+            if intent.resends in own:
+                return Stop(
+                    RETRIED_ELSEWHERE,
+                    f"No retry was sent, because the {RETRY_FILE} of {intent.resends} was submitted on its own "
+                    f"({intent.batch_id or 'outcome unknown'}).",
+                )
+        return None
 
     def _finished_receipt(self) -> JobReceipt | None:
         """If `out` has a usable answer to every request. The working files are then gone, and are not needed."""

@@ -28,9 +28,20 @@ def in_state_folder(accounts: Sequence[Account]) -> Records:
 
 def _jobs() -> Iterator[tuple[str, JobRecord]]:
     """By id. A job whose manifest is damaged is judged by its batches alone."""
+    return ((each.id, job_record(each, cancelled=place.cancellation.exists())) for place, each in _manifests())
+
+
+def job_with(batch_id: str) -> str | None:
+    """The key of the job that has this batch. Not every batch shows that itself."""
+    with suppress(OSError):
+        return next((each.key for _, each in _manifests() if any(p.batch_id == batch_id for p in each.parts)), None)
+    return None
+
+
+def _manifests() -> Iterator[tuple[ManifestFile, Manifest]]:
     for place in (ManifestFile(path.stem) for path in _files_in(state_folder() / "jobs") if path.suffix == ".json"):
         if isinstance(manifest := place.read(), Manifest):
-            yield manifest.id, job_record(manifest, cancelled=place.cancellation.exists())
+            yield place, manifest
 
 
 def note_collected(account: Account, batch_id: str) -> None:

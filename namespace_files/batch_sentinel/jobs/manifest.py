@@ -112,6 +112,7 @@ class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     agains: list[str] = []  # The runs that asked to submit again, so that a restart of one does not ask once more.
     anew_for: str | None = None  # The one that began this job in the place of an earlier one.
     retries: int = 0  # Of the latest run.
+    budgeted_in: str | None = None  # The pipeline of the latest run that had both a pipeline and a budget.
     cancelled_with: int | None = None  # `retries` when it was cancelled. Only a run that asks for more continues it.
     unexplored: bool = False  # Its last batch was adopted, so whoever made that may have made another.
     throttled: bool = False  # Its last create call met a rate limit.

@@ -8,6 +8,7 @@ import msgspec
 
 from ..errors import UsageError
 from ..model.answer import Outcome
+from ..model.marks import PIPELINE_METADATA
 from ..providers.account import Account
 from ..text import counted
 from ..times import iso, span
@@ -125,6 +126,7 @@ def _new(found: Survey, call: Call, policy: Policy, view: View, replacing: Manif
         agains=[*(replacing.agains[-10:] if replacing else []), *filter(None, [again])],
         anew_for=anew_for,
         retries=max(policy.retries, 1 if view.again_for else 0),
+        budgeted_in=policy.budgeted_in,
     )
 
 
@@ -170,6 +172,13 @@ def _refusal(stored: Manifest, found: Survey, policy: Policy, view: View, terms:
     view.stale = stored.finished and not view.named and view.started_at - stored.last_sent_at > SAME_JOB_FOR
     may_go_on = view.again_for or view.adopt or policy.retries >= len(stored.rounds) or any(stored.gaps())
     unfinished = stored.outstanding() or any(stored.gaps())
+    unguarded = policy.budget_usd is None and stored.budgeted_in not in (None, policy.labels.get(PIPELINE_METADATA))
+    if unguarded and may_go_on and (unfinished or not stored.finished):
+        return Stop(
+            "budget_dropped",
+            f"This job has run under a budget in the pipeline {stored.budgeted_in}, and this run has none. "
+            f"Nothing was sent. Name that pipeline again, or give {terms.budget}.",
+        )
     return already_finished(stored, terms, view.started_at) if view.stale and not (may_go_on and unfinished) else None
 
 
@@ -185,6 +194,7 @@ def already_finished(manifest: Manifest, terms: Terms, now: float) -> Stop:
 
 def _resume(manifest: Manifest, policy: Policy, view: View) -> None:
     view.resumed, view.earlier_retries, manifest.retries = True, manifest.retries, policy.retries
+    manifest.budgeted_in = policy.budgeted_in or manifest.budgeted_in
     manifest.drop_unused_round()
     if view.again_for:
         manifest.agains = [*manifest.agains[-10:], view.again_for]

@@ -8,6 +8,7 @@ from ..checks import Checks
 from ..errors import UsageError
 from ..inputs import read_input
 from ..model.answer import Outcome
+from ..model.marks import PIPELINE_METADATA
 from ..prices.rates import Price
 from ..results.tolerance import Tolerance
 from ..settings import Settings
@@ -61,6 +62,10 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
             else _read_budget(given["budget"]),
             **counts,
         )
+
+    @property
+    def budgeted_in(self) -> str | None:
+        return self.labels.get(PIPELINE_METADATA) if self.budget_usd else None
 
     def accepts(self, loss: Loss) -> bool:
         return loss.outcome in self.tolerance.accept

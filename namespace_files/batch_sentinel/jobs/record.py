@@ -46,6 +46,7 @@ class Intent(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forb
     provider_clock: bool = False  # Its times are the provider's. Earlier releases wrote those of their own machine.
     since: float | None = None  # Its batch cannot have been created earlier.
     retry_of: str | None = None  # The batch whose missing answers it retries in full.
+    resends: str | None = None  # The batch or job whose retry.jsonl it is, even if that leaves answers missing.
     sent: Sent | None = None
     verified_at: float | None = None
     mark: Mark | None = None  # Its place in a job.

@@ -294,6 +294,7 @@ class Submitter:
             again_for=again_for,
             replaces=previous.batch_id if previous and order.matches(previous) else None,
             retry_of=origin.batch_id if origin and origin.retry >= origin.unusable else None,
+            resends=origin.batch_id if origin else None,
             lookalikes=sorted(known),
             mark=order.mark,
             labels=order.labels,

@@ -12,7 +12,7 @@ from ..files import scratch_folder
 from ..model.failures import CANCELLED, EXPIRED
 from ..model.flaws import TRUNCATED
 from ..notify.message import Item, Message
-from ..prices.cost import describe_cost, usd_sum
+from ..prices.cost import describe_cost, dollars, usd_sum
 from ..results import tolerance
 from ..results.folder import publish, writing_to
 from ..results.summary import RETRY_FILE, Summary
@@ -24,7 +24,7 @@ from ..verification.decision import VerdictName
 from ..verification.job_receipt import CANNOT_PASS, JOB_CONTRACT, JobBatch, JobReceipt, Stage, Stop
 from .adoption import SAME_JOB_FOR
 from .batch_budget import OVER_BUDGET
-from .budget import forecast, requests_that_fit
+from .budget import abandoned_parts, forecast, likely_cost, requests_that_fit
 from .manifest import Manifest, Part
 from .merge import merge, names_to_merge
 from .opening import Terms, already_finished
@@ -37,7 +37,7 @@ from .rounds import LostRequestsError, Rounds
 from .runner import Runner
 from .workspace import RECEIPT_FILE, batch_file
 
-DRY_RUN = "dry_run"
+DRY_RUN, RETRIED_ELSEWHERE = "dry_run", "retried_elsewhere"
 
 
 class BatchOfJob(msgspec.Struct, frozen=True, kw_only=True):
@@ -261,6 +261,8 @@ def _sentences(receipt: JobReceipt, runner: Runner) -> Iterator[str | None]:
         if unsent := sum(gap.stop - gap.start for gap in manifest.gaps(1)):
             yield f"{counted(unsent, 'request was', 'requests were')} not sent."
     yield describe_cost(summary.cost) if summary else None
+    if abandoned := [str(part.batch_id) for part in abandoned_parts(manifest)]:
+        yield f"Not in its cost, but perhaps billed: {', '.join(abandoned)}, given up unread."
     if len(held) > 1:
         rounds = max(part.round for part in held)
         yield f"It took {len(held):,} batches{f' in {rounds} rounds' if rounds > 1 else ''}."
@@ -278,7 +280,9 @@ def _steps(receipt: JobReceipt, runner: Runner, terms: Terms) -> Iterator[str | 
         OVER_BUDGET: _within_budget(runner, terms),
         "queue_full": f"Check the queue's limit and what else uses it, then {terms.rerun}.",
     }
-    if runner.view.stop or (stop and stop.interrupted):
+    if stop and stop.reason == RETRIED_ELSEWHERE:
+        yield "Collect that batch, and use its answers beside these."
+    elif runner.view.stop or (stop and stop.interrupted):
         yield from _after_interruption(runner, terms)
     elif manifest.at_stage(Stage.FAILED) and manifest.cancelled_with is None:
         yield f"Fix the cause, then {terms.rerun} with {terms.again}, which sends only what has not run."
@@ -300,7 +304,8 @@ def _steps(receipt: JobReceipt, runner: Runner, terms: Terms) -> Iterator[str | 
 def _after_interruption(runner: Runner, terms: Terms) -> Iterator[str]:
     if runner.view.stop and runner.view.stop.reason in QUESTIONS:  # The message has the ways to answer.
         return
-    yield f"To continue the job, {terms.rerun}. Nothing is paid for twice."
+    plain = f", without {terms.again}" if abandoned_parts(runner.manifest) else ""
+    yield f"To continue the job, {terms.rerun}{plain}. That pays for nothing twice."
     if unreadable := sum(part.requests for part in runner.manifest.at_stage(Stage.SENT) if part.unreadable):
         again = f"{terms.again} sends {counted(unreadable, 'request')} again"
         yield f"If the provider cannot deliver the results, {again}, and pays twice for those that were answered."
@@ -308,6 +313,8 @@ def _after_interruption(runner: Runner, terms: Terms) -> Iterator[str]:
 
 def _within_budget(runner: Runner, terms: Terms) -> str:
     higher = f"To go on, {terms.rerun} with a higher {terms.budget}"
+    if (usd := likely_cost(runner.manifest)) > (runner.policy.budget_usd or inf):
+        return f"At the rate so far, the whole job costs about {dollars(usd)}. {higher}."
     if not (fitting := requests_that_fit(runner.manifest, runner.view.need, runner.policy)):
         return f"{higher}."
     return (

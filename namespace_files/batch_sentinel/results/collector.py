@@ -18,6 +18,7 @@ from ..model.answer import Flaw, Outcome
 from ..model.batch import Batch, State
 from ..model.failures import failure
 from ..model.lines import LineFormat
+from ..model.marks import mark_in
 from ..prices.rates import Price, Pricing
 from ..providers.base import MAX_ERRORS, Parts, Provider
 from ..times import iso
@@ -47,6 +48,7 @@ class Collector:
     # The request lines without their prompts, for when there is neither a request file nor a provider's copy.
     outline: Path | None = None
     digests: Collection[str] = ()  # Of the file that was submitted, by our records.
+    job: str | None = None  # The key of the job that has the batch, by our records.
     out: Path | None = None
     retry_seconds: float = 0  # How long to retry a download after a transient failure.
     progress: Progress = no_progress
@@ -102,6 +104,7 @@ class Collector:
                 out=self.out,
                 batch_id=batch.id,
                 source=_source(connection, batch),
+                job=self.job or (mark.key if (mark := mark_in(batch.metadata)) else None),
                 total=batch.total,
                 succeeded=batch.succeeded,
                 accept=[Outcome(name) for name in accept],

@@ -106,6 +106,7 @@ class _Job(msgspec.Struct, frozen=True):
     requests: Requests | None
     batch_id: str | None = None
     source: str | None = None
+    job: str | None = None
     total: int | None = None  # This and the next are the provider's counts, which the lines are checked against.
     succeeded: int | None = None
     accept: Collection[Outcome] = ()
@@ -209,6 +210,7 @@ class _Job(msgspec.Struct, frozen=True):
         return Summary(
             batch_id=self.batch_id,
             source=self.source,
+            job=self.job and one_line(self.job, 200),
             requests=named + unnamed,
             absent_from_requests=unnamed if self.requests else 0,
             counts=counts,

@@ -107,6 +107,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     version: int = 1
     batch_id: str | None = None  # unknown for local files
     source: str | None = None  # tells apart batches that have the same id, as on two servers
+    job: str | None = None  # the key of the job that the batch is part of, which sends its retries
     requests: int
     absent_from_requests: int = 0  # of those: counted by the provider, and in neither the request file nor a result
     counts: dict[str, int]  # the ten outcomes, which add up to `requests`, and the two kinds of unmatched line

@@ -117,6 +117,11 @@ def unchecked(summary: Summary) -> str:
 def way_to_retry(summary: Summary) -> str:
     if not summary.retry:
         return ""
+    if summary.job:
+        return (
+            f"This batch is part of the job {summary.job}, which may have sent its {counted(summary.retry, 'request')} "
+            "again already. Retry only by running that job again, or you may pay twice."
+        )
     retried = f"{counted(summary.retry, 'request')} can be retried"
     if RETRY_FILE in summary.files:
         return f"{retried}, from {RETRY_FILE}."

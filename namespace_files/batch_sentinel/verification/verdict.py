@@ -238,7 +238,7 @@ def _about_results(intent: Intent, poll: Poll, decision: Decision) -> Iterator[s
     by_ending = ruling.rule in decision.rules.states
     yield tolerance.describe(summary, None if by_ending else limit)
     if limit and by_ending:
-        yield "At this level, no tolerance applies to a batch that expired, failed or was cancelled."
+        yield "This contract allows no tolerance for a batch that expired, failed or was cancelled."
     if ruling.verdict is VerdictName.VERIFIED:
         yield tolerance.unchecked(summary)
     elif error := _main_error(summary):
