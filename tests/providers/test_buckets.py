@@ -48,6 +48,17 @@ def test_a_shard_that_is_gone_is_missing_and_its_requests_are_not_sent_again(wor
     assert Path("out/retry.jsonl").read_bytes() == b""
 
 
+def test_a_shard_that_comes_just_after_the_batchs_end_is_awaited(world, account):
+    batch = account.add(Script(age=610, requests=12))
+    batch.shards = 3
+    objects = account.objects(batch.folder)
+    account.delete(late := [uri for uri in objects if "-2." in uri or "_0002" in uri][-1])
+    verdict = world.verify(batch, once=True)
+    assert (verdict.verdict, "8 of 12 lines so far" in verdict.message) == ("PENDING", True)
+    account.put(late, objects[late].content)
+    assert world.verify(batch)
+
+
 def test_a_shard_without_a_last_line_end_does_not_run_into_the_next(world, account):
     batch = account.add()
     batch.shards = 2

@@ -177,6 +177,9 @@ class Collector:
         def attempt() -> tuple[list[Downloaded] | None, bool]:
             sizes = list(map(one, files))
             lines = sum(size.lines for size in sizes)
+            due = (batch.succeeded or 0) + (batch.failed or 0) if "output" in files else 0
+            if provider.results_lag and lines < due and connection.now() < (batch.ended_at or 0) + provider.results_lag:
+                raise TransientError(Failure.UNAVAILABLE, f"The result files have {lines:,} of {due:,} lines so far")
             whole = bool(total and lines >= total) or all(size.size_confirmed for size in sizes)
             return sizes if whole or lines or not counted else None, whole
 
