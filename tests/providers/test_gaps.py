@@ -158,3 +158,8 @@ def test_a_key_without_its_endpoint_hides_no_other_account(world):
     report = batch_sentinel.check(secrets=secrets, clock=world.clock)
     assert (report.batches, [finding.account for finding in report.findings]) == (1, ["azure_openai"])
     assert "AZURE_OPENAI_ENDPOINT" in report.findings[0].next_step
+
+
+def test_xais_counts_may_come_as_text(world):
+    counts = {"num_requests": "10", "num_pending": "0", "num_success": "10", "num_error": "0", "num_cancelled": "0"}
+    assert world.verify(world.account("xai").add(Script(patch={"state": counts})), receipt="receipt.json")

@@ -102,6 +102,11 @@ def parameter_path(value: object) -> str | None:
     return value if isinstance(value, str) and _PATH.fullmatch(value) else None
 
 
+def names_a_message(member: str) -> bool:
+    """Whether this member of a batch may hold an error's text. xAI's `num_error` is a count, even as a string."""
+    return member.endswith(("message", "error", "errors")) and not member.startswith("num_")
+
+
 def screened(messages: Sequence[str], requests: Iterable[bytes] | None) -> list[str]:
     """Each message, truncated where it may start to quote a request.
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ..clock import Clock
 from ..errors import Failure, NotCollected, ProviderError, TransientError
 from ..model.batch import Batch
-from ..model.redaction import parameter_path
+from ..model.redaction import names_a_message, parameter_path
 from ..providers.account import Account
 from ..providers.base import Source
 from ..results.collector import Collector
@@ -111,7 +111,7 @@ def _require_shallow(readback: Any) -> None:
 def _error_texts(holder: Any, *, in_error: bool = False) -> Iterator[tuple[Any, Any]]:
     """Where the errors have free text. Their unknown members are removed on the way."""
     for key, value in list(holder.items() if isinstance(holder, dict) else enumerate(holder)):
-        inside = in_error or (str(key).endswith(("message", "error", "errors")))
+        inside = in_error or names_a_message(str(key))
         if in_error and isinstance(key, str) and key not in _ERROR_MEMBERS:
             del holder[key]
         elif isinstance(value, dict | list) and key not in ("metadata", "labels"):

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from .. import documents
 from ..errors import ProviderError, UsageError, write_error
 from ..files import write_atomically
+from ..model.redaction import names_a_message
 from ..rules.judge import Intent, Judge, Result, RuleResults, Truth, content_hash
 from ..text import one_line
 from .candidates import Candidate
@@ -89,7 +90,7 @@ def without_messages(value: Any, key: str = "") -> Any:
         return {name: without_messages(each, name) for name, each in value.items()}
     if isinstance(value, list):
         return [without_messages(each, key) for each in value]
-    return "…" if value and isinstance(value, str) and key.endswith(("message", "error", "errors")) else value
+    return "…" if value and isinstance(value, str) and names_a_message(key) else value
 
 
 def read(path: Path) -> Receipt:
