@@ -43,7 +43,8 @@ class InPython:
         def report(progress: JobProgress) -> None:
             nonlocal waits
             waits += 1
-            if waits > _MOST_WAITS or world.true_clock.now() - started > _LONGEST_RUN:
+            # A day of a full queue, with nothing overslept, takes about 350 reports.
+            if waits > _MOST_WAITS * (1 + punctual) or world.true_clock.now() - started > _LONGEST_RUN:
                 raise Endless
             if progress.event:
                 return events.append(progress.event)

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -53,10 +54,8 @@ def test_a_shard_that_comes_just_after_the_batchs_end_is_awaited(world, account)
     batch.shards = 3
     objects = account.objects(batch.folder)
     account.delete(late := [uri for uri in objects if "-2." in uri or "_0002" in uri][-1])
-    verdict = world.verify(batch, once=True)
-    assert (verdict.verdict, "8 of 12 lines so far" in verdict.message) == ("PENDING", True)
-    account.put(late, objects[late].content)
-    assert world.verify(batch)
+    with mock.patch.object(world.clock, "sleep", lambda pause: pause > 5 and account.put(late, objects[late].content)):
+        assert counts(world, batch) == {"usable": 12}
 
 
 def test_a_shard_without_a_last_line_end_does_not_run_into_the_next(world, account):

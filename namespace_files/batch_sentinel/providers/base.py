@@ -111,8 +111,8 @@ class Provider(ABC):
     lists_newest_first: ClassVar[bool] = False
     # Whether a completed batch without counts is usual, so that the sentinel should count its lines.
     may_omit_counts: ClassVar[bool] = False
-    # For how long after a batch's end its result files may still be appearing, in seconds.
-    results_lag: ClassVar[float] = 0
+    # For how many seconds after a batch's end one more result file may appear beside the others.
+    shard_lag: ClassVar[float] = 0
     # Whether its counts are known to move while a batch runs, so that zero means that nothing has been done.
     counts_move: ClassVar[bool] = False
     # The fewest seconds between two polls of a batch, where the vendor asks for slow polling.

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 # Between the times of two services, of which one counts in whole seconds.
 _CLOCK_SLACK = 2
+_RESULTS_LAG = 10 * MINUTE
 
 
 class CloudProvider(Provider):
@@ -27,7 +28,7 @@ class CloudProvider(Provider):
     base_url = ""
     shows = frozenset({"model", "metadata"})
     may_omit_counts = True
-    results_lag = 10 * MINUTE
+    shard_lag = 30
     # The domains of the cloud's own hosts.
     domains: ClassVar[tuple[str, ...]]
     # The SDKs' variables for the address of the storage service. The first one that is set is used.
@@ -81,7 +82,7 @@ class CloudProvider(Provider):
         if parts.files or (batch.state is not State.COMPLETED and batch.succeeded == 0) or _may_not_have_run(batch):
             return parts
         problem = f"{one_line(file)} has no result file"
-        if batch.ended_at and connection.now() < batch.ended_at + self.results_lag:
+        if batch.ended_at and connection.now() < batch.ended_at + _RESULTS_LAG:
             raise TransientError(Failure.UNAVAILABLE, f"{problem} yet")
         next_step = (
             "Find out whether its objects were moved, or deleted by a lifecycle rule. Use `reconcile` on a copy."

@@ -175,11 +175,13 @@ class Collector:
                 raise
 
         def attempt() -> tuple[list[Downloaded] | None, bool]:
-            sizes = list(map(one, files))
-            lines = sum(size.lines for size in sizes)
+            settled_at = min(batch.ended_at or 0, connection.now()) + provider.shard_lag
+            early, sizes = connection.now() < settled_at, list(map(one, files))
             due = (batch.succeeded or 0) + (batch.failed or 0) if "output" in files else 0
-            if provider.results_lag and lines < due and connection.now() < (batch.ended_at or 0) + provider.results_lag:
-                raise TransientError(Failure.UNAVAILABLE, f"The result files have {lines:,} of {due:,} lines so far")
+            if early and sum(size.lines for size in sizes) < due:
+                connection.clock.sleep(max(min(settled_at - connection.now(), connection.seconds_left()), 0))
+                sizes = list(map(one, files))
+            lines = sum(size.lines for size in sizes)
             whole = bool(total and lines >= total) or all(size.size_confirmed for size in sizes)
             return sizes if whole or lines or not counted else None, whole
 
