@@ -61,14 +61,16 @@ class Batches:
         return self.catalog.judge(self.account.provider.contracts[DEFAULT_LEVEL])
 
     def forget_missing(self) -> None:
-        """A batch whose files are gone, or were written under other checks, is collected again."""
+        """A batch whose files are gone, or were written under other checks, is collected again.
+
+        So is one that failed its contract, which a single faulty reply can cause.
+        """
         for part in self.manifest.at_stage(Stage.COLLECTED):
             assert part.tally
             truncated = any(loss.outcome == Outcome.TRUNCATED for loss, _ in part.tally.losses)
             kinds = [*READ_FILES, *[TRUNCATED_FILE] * truncated]
-            if part.tally.checks != self.policy.checks.fingerprint or not all(
-                self.files.has(batch_file(part, k)) for k in kinds
-            ):
+            holds = part.tally.sound and part.tally.checks == self.policy.checks.fingerprint
+            if not (holds and all(self.files.has(batch_file(part, kind)) for kind in kinds)):
                 part.stage = Stage.SENT
 
     def poll_due(self) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from .. import advice
+from ..errors import UsageError
 from ..files import scratch_folder
 from ..model.failures import CANCELLED, EXPIRED
 from ..model.flaws import TRUNCATED
@@ -194,7 +195,12 @@ def _merged(runner: Runner, stop: Stop | None, out: Path) -> tuple[Summary | Non
             summary = merge(runner.rounds, runner.policy.tolerance.accept, doubt, stage)
         except LostRequestsError as error:
             return None, Stop("requests_lost", str(error), interrupted=True)
-        publish(stage, out, summary)
+        try:
+            publish(stage, out, summary)
+        except UsageError:
+            if stop and runner.manifest.at_stage(Stage.SENT):  # The folder has answers that this run could not read.
+                return None, stop
+            raise
     return summary, stop
 
 
