@@ -35,6 +35,19 @@ OF_JOBS = {"kill_at_any_step", "lost_manifest", "lost_files", "clock_change", "o
 RARE = {"lost_records", "outage", "queue_kept_full", "cancel_by_key", "cancel_in_console"}
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(111_997, id="a listing that lacks a shard"),
+        pytest.param(107_850, id="a repeated line that hides a cut"),
+        pytest.param(60_061, id="one faulty reply that puts a job's batch in doubt"),
+        pytest.param(175_561, id="a job that cannot read again what its folder has"),
+    ],
+)
+def test_a_rare_case_breaks_no_law(seed):
+    assert run_seeds(range(seed, seed + 1)).violations == []
+
+
 def test_no_law_is_broken_although_every_fault_strikes_and_every_answer_is_given():
     tally = run_seeds(range(400))
     for kind, count in (("jobs", 30), ("overwrite", 15), ("submit", 30), ("judge", 30)):

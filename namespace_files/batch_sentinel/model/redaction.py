@@ -103,7 +103,7 @@ def parameter_path(value: object) -> str | None:
 
 
 def names_a_message(member: str) -> bool:
-    """Whether this member of a batch may hold an error's text. xAI's `num_error` is a count, even as a string."""
+    """Whether this member of a batch may hold an error's text. A `num_error` is a count, even as a string."""
     return member.endswith(("message", "error", "errors")) and not member.startswith("num_")
 
 

@@ -111,7 +111,7 @@ class Provider(ABC):
     lists_newest_first: ClassVar[bool] = False
     # Whether a completed batch without counts is usual, so that the sentinel should count its lines.
     may_omit_counts: ClassVar[bool] = False
-    # For how many seconds after a batch's end one more result file may appear beside the others.
+    # If its result files lack lines, how many seconds to wait for one more file to appear beside them.
     shard_lag: ClassVar[float] = 0
     # Whether its counts are known to move while a batch runs, so that zero means that nothing has been done.
     counts_move: ClassVar[bool] = False

@@ -93,7 +93,7 @@ class Collector:
         with writing_to(self.out), scratch_folder(self.out) as scratch:
             retrier = OutageRetrier(connection.clock, min(self.retry_seconds, connection.seconds_left()))
             fetch = partial(self._fetch, provider, connection, batch, retrier, scratch)
-            results = _results(fetch, connection, batch)
+            results = _results(fetch, connection, batch, batch.total)
             requests = self._requests(fetch, provider, batch)
             if self.checks.reads_requests and (requests is None or requests.outline):
                 raise NotCollected(_CHECK_LACKS_REQUESTS, "Pass the request file with --requests.")
@@ -129,6 +129,9 @@ class Collector:
                     with suppress(UnreadableResults):
                         return against(requests=requests)
                     requests = None
+                with suppress(_PaddedError):
+                    return against(requests=requests, vet=_require_no_padding)
+                _results(fetch, connection, batch, None)
                 return against(requests=requests)
             except UnreadableResults as error:
                 next_step = "Check the batch's results, and that any request file has this batch's ids."
@@ -175,11 +178,9 @@ class Collector:
                 raise
 
         def attempt() -> tuple[list[Downloaded] | None, bool]:
-            settled_at = min(batch.ended_at or 0, connection.now()) + provider.shard_lag
-            early, sizes = connection.now() < settled_at, list(map(one, files))
-            due = (batch.succeeded or 0) + (batch.failed or 0) if "output" in files else 0
-            if early and sum(size.lines for size in sizes) < due:
-                connection.clock.sleep(max(min(settled_at - connection.now(), connection.seconds_left()), 0))
+            sizes, due = list(map(one, files)), (batch.succeeded or 0) + (batch.failed or 0)
+            if provider.shard_lag and "output" in files and sum(size.lines for size in sizes) < due:
+                connection.clock.sleep(max(min(provider.shard_lag, connection.seconds_left() / 2), 0))
                 sizes = list(map(one, files))
             lines = sum(size.lines for size in sizes)
             whole = bool(total and lines >= total) or all(size.size_confirmed for size in sizes)
@@ -187,6 +188,15 @@ class Collector:
 
         retrier.run(partial(confirmed, attempt, connection.clock))
         return [folder / f"{role}.jsonl" for role in files]
+
+
+class _PaddedError(Exception):
+    """Repeated lines may have made up for lines that were cut off, so their number proves nothing."""
+
+
+def _require_no_padding(summary: Summary) -> None:
+    if summary.counts[Outcome.DUPLICATE] and summary.held_back:
+        raise _PaddedError
 
 
 def _download_parts(
@@ -262,11 +272,12 @@ def _rejected_inputs(batch: Batch) -> dict[int | None, Flaw]:
     return flaws
 
 
-def _results(fetch: Fetch, connection: Connection, batch: Batch) -> list[Path]:
+def _results(fetch: Fetch, connection: Connection, batch: Batch, enough: int | None) -> list[Path]:
+    """Files with `enough` lines count as complete."""
     files = {"output": batch.output_file, "error": batch.error_file if batch.error_file != batch.output_file else None}
     counted = (batch.succeeded or 0) + ((batch.failed or 0) if batch.state is State.COMPLETED else 0)
     try:
-        results = fetch({role: file for role, file in files.items() if file}, batch.total, counted)
+        results = fetch({role: file for role, file in files.items() if file}, enough, counted)
     except ProviderError as error:
         outage = isinstance(error, TransientError) and not isinstance(error, EmptyDownload)
         if outage or error.failure is Failure.KEY_REJECTED or connection.now() < (batch.results_until or float("inf")):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -64,11 +65,13 @@ def reconcile(
     requests: Path | Requests | None,
     out: Path | None,
     progress: Callable[[int], None] | None = None,
+    vet: Callable[[Summary], None] | None = None,
     **options: Any,
 ) -> Summary:
     """Give each request one outcome, and replace the files in `out` as a set.
 
     `options` are the fields of `_Job`. `progress` is given the number of bytes read since its last call.
+    `vet` may raise, which leaves `out` as it was.
     """
     if others := set(options.get("accept", ())) - set(ACCEPTABLE):
         raise UsageError(f"Cannot accept {', '.join(sorted(others))}: only {', '.join(ACCEPTABLE)} have an answer.")
@@ -78,11 +81,12 @@ def reconcile(
     if isinstance(requests, Path):
         requests = read_requests(line_format, requests, lambda block: report(len(block)))
     job = _Job(line_format, results, requests, **options)
-    if out is None:
-        return job.run(None, report)
-    with writing_to(out), scratch_folder(out) as stage:
+    with writing_to(out) if out else nullcontext(), scratch_folder(out) if out else nullcontext() as stage:
         summary = job.run(stage, report)
-        publish(stage, out, summary)
+        if vet:
+            vet(summary)
+        if out and stage:
+            publish(stage, out, summary)
     return summary
 
 
