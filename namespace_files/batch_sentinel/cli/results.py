@@ -177,8 +177,9 @@ def submit_command(
         return None
     batch_id = summary.batch_id or ""
     known = state_folder.known_requests(owner, batch_id) if submission.model_on_batch and batch_id else None
-    recorded = state_folder.pipelines().get(batch_id)
-    pipeline = pipeline or (recorded if recorded in loaded.pipelines else None)
+    if loaded.pipelines and not pipeline:
+        recorded = state_folder.pipelines().get(batch_id)
+        pipeline = recorded if recorded in loaded.pipelines else None
     return command_line("submit", file, model=known and known.model, pipeline=pipeline, account=account, config=config)
 
 

@@ -180,13 +180,13 @@ def _of_envelope(error: dict[str, Any]) -> ErrorReport:
     if type(code) is int and code and not (name or http_status or 200 <= code < 300):
         name = str(code)
     details, retry_after = error.get("details"), 0.0
-    for detail in details if isinstance(details, list) else [details] if details else ():
+    for detail in details if isinstance(details, list) else [details]:
         if isinstance(detail, dict):
             if isinstance(named := detail.get("error_code") or detail.get("reason"), str):
                 kind, name = kind or name, named
             if delay := _DELAY.fullmatch(str(detail.get("retryDelay"))):
                 retry_after = float(delay[1])
-    return ErrorReport(name, kind, None, parameter_path(param) if param else None, http_status, retry_after)
+    return ErrorReport(name, kind, None, parameter_path(param), http_status, retry_after)
 
 
 def _is_code(value: object) -> bool:

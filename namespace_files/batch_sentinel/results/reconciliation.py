@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import nullcontext
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -65,13 +64,11 @@ def reconcile(
     requests: Path | Requests | None,
     out: Path | None,
     progress: Callable[[int], None] | None = None,
-    vet: Callable[[Summary], None] | None = None,
     **options: Any,
 ) -> Summary:
     """Give each request one outcome, and replace the files in `out` as a set.
 
     `options` are the fields of `_Job`. `progress` is given the number of bytes read since its last call.
-    `vet` may raise, which leaves `out` as it was.
     """
     if others := set(options.get("accept", ())) - set(ACCEPTABLE):
         raise UsageError(f"Cannot accept {', '.join(sorted(others))}: only {', '.join(ACCEPTABLE)} have an answer.")
@@ -81,12 +78,11 @@ def reconcile(
     if isinstance(requests, Path):
         requests = read_requests(line_format, requests, lambda block: report(len(block)))
     job = _Job(line_format, results, requests, **options)
-    with writing_to(out) if out else nullcontext(), scratch_folder(out) if out else nullcontext() as stage:
+    if out is None:
+        return job.run(None, report)
+    with writing_to(out), scratch_folder(out) as stage:
         summary = job.run(stage, report)
-        if vet:
-            vet(summary)
-        if out and stage:
-            publish(stage, out, summary)
+        publish(stage, out, summary)
     return summary
 
 
@@ -121,6 +117,7 @@ class _Job(msgspec.Struct, frozen=True):
     downloaded: bool = False  # The result files are ours, and are about to be removed.
     pricing: Pricing = Pricing()
     checks: Checks = Checks()
+    vet: Callable[[Summary], None] | None = None  # It may raise, and then nothing is published.
 
     def run(self, folder: Path | None, progress: Callable[[int], None]) -> Summary:
         if not self.checks:
@@ -150,6 +147,8 @@ class _Job(msgspec.Struct, frozen=True):
                     retry.write([line])
             found.files[RETRY_FILE] = retry.size
         summary = self._summarise(found, whole.lines() if whole else None, known.id_member)
+        if self.vet:
+            self.vet(summary)
         return msgspec.json.decode(self.masked(msgspec.json.encode(summary)), type=Summary)
 
     def _sort_lines(

@@ -85,7 +85,8 @@ def _in_cloud(provider: CloudProvider, entry: AccountSettings, environment: Mapp
 def _is_sdks_account(entry: AccountSettings, base_url: str, environment: Mapping[str, str]) -> bool:
     """The SDK's variables belong to the key in the SDK's variable, and to the address in it, if there is one."""
     provider = PROVIDERS[entry.provider]
-    address = next(filter(None, (environment.get(each, "").strip() for each in provider.base_url_variables)), base_url)
+    variable = _first_set(environment, provider.base_url_variables)
+    address = environment[variable].strip() if variable else base_url
     same_origin = not url_problem(address) and origin(address) == origin(base_url)
     return same_origin and entry.secret in provider.credential_variables
 
@@ -94,7 +95,7 @@ def _require_own_key(name: str, entry: AccountSettings, default_url: str, enviro
     """A gateway's key, and the prompts that are meant for it, must not go to the provider by default."""
     provider = PROVIDERS[entry.provider]
     has_sdks_key = entry.secret in provider.credential_variables and environment.get(entry.secret, "").strip()
-    variable = next((each for each in provider.base_url_variables if environment.get(each, "").strip()), None)
+    variable = _first_set(environment, provider.base_url_variables)
     if has_sdks_key and variable and not _is_sdks_account(entry, default_url, environment):
         raise UsageError(
             f"{variable} names another server than {provider.title}'s, so {entry.secret} may be that server's key. "
@@ -130,12 +131,15 @@ def accounts_in(environment: Mapping[str, str]) -> dict[str, AccountSettings]:
 def _url_from(
     environment: Mapping[str, str], variables: tuple[str, ...], as_url: Callable[[str], str] = str
 ) -> str | None:
-    for variable in variables:
-        if value := environment.get(variable, "").strip():
-            if problem := url_problem(as_url(value)):
-                raise UsageError(f"{variable}: {problem}")
-            return as_url(value)
-    return None
+    if not (variable := _first_set(environment, variables)):
+        return None
+    if problem := url_problem(url := as_url(environment[variable].strip())):
+        raise UsageError(f"{variable}: {problem}")
+    return url
+
+
+def _first_set(environment: Mapping[str, str], variables: tuple[str, ...]) -> str | None:
+    return next((each for each in variables if environment.get(each, "").strip()), None)
 
 
 def account_problems(path: documents.KeyPath, account: AccountSettings) -> Problems:
