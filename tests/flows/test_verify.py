@@ -1,11 +1,14 @@
 """The wiring of batch-verify and its two forms. tests/task/test_verification.py has their steps."""
 
 import json
+import re
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from batch_sentinel.sandbox import Script
+from lab import host_build, toolchain
 
 NAMESPACE = "company.team"
 DECISIONS = [
@@ -111,6 +114,15 @@ def test_the_forms_pass_on_every_field(kestra):
     assert wrong_form.outputs["brief"].endswith("Execute verify-anthropic-batch instead.")
 
 
+def leave_a_transaction_open(engine):
+    """As a kill does now and then."""
+    shell = [toolchain.jdk() / "bin/java", "-cp", host_build.classpath(engine.version), "org.h2.tools.Shell"]
+    login = ["-url", f"jdbc:h2:file:{engine.data}/database", "-user", "sa", "-password", ""]
+    sql = "BEGIN; DELETE FROM executions; CHECKPOINT; SHUTDOWN IMMEDIATELY"
+    printed = subprocess.run([*shell, *login, "-sql", sql], check=True, capture_output=True, text=True).stdout
+    assert re.search(r"Update count: [1-9]", printed), printed
+
+
 @pytest.mark.old_engine
 def test_a_parent_in_another_namespace_waits_through_a_kill_of_the_engine_and_then_reads_the_answers(kestra, tmp_path):
     engine, account = kestra.engine, kestra.world.anthropic
@@ -132,9 +144,11 @@ def test_a_parent_in_another_namespace_waits_through_a_kill_of_the_engine_and_th
     engine.nap_of(parent)
 
     engine.kill()
+    leave_a_transaction_open(engine)
     batch.finish()
     engine.restart()
 
+    assert parent in {each["id"] for each in engine.search(state="RUNNING")}
     run, task_killed_with_the_engine = kestra.ended(parent, hanging)
     assert (run.state, task_killed_with_the_engine.state) == ("SUCCESS", "SUCCESS")
     assert run.outputs["read"].splitlines() == batch.results.decode().splitlines()

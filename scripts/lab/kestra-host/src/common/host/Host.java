@@ -35,6 +35,7 @@ import java.net.URI;
 import java.net.http.HttpHeaders;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Path;
+import java.sql.DriverManager;
 import java.time.Duration;
 import java.util.HashMap;
 import java.util.List;
@@ -52,6 +53,8 @@ public class Host {
         System.setOut(System.err);
         // Kestra's threads would keep the JVM alive after a failed start, or after the parent has gone.
         try (var requests = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8))) {
+            // After H2 has rolled back what a kill left open, it misreads ENUM indexes until it is opened again.
+            DriverManager.getConnection("jdbc:h2:file:" + System.getProperty("data") + "/database", "sa", "").createStatement().execute("SHUTDOWN");
             context = ApplicationContext.builder().banner(false).deduceEnvironment(false).start();
             engine = new Engine(context);
             for (String line; (line = requests.readLine()) != null; ) {
