@@ -225,6 +225,13 @@ def test_requests_that_expired_within_the_pipelines_tolerance_are_no_alarm(world
     assert bool(rules(world)) is alerts
 
 
+def test_the_job_and_the_sentinel_agree_at_the_very_tolerance(world):
+    world.configure(pipelines={"p": {"max_unusable_pct": 0.57}})  # 0.57 * 10_000 is below 5_700.
+    expired = Script(ending="expired", unrun=57, duration=5)
+    assert run(world, "openai", expired, count=10_000, max_batch_requests=None, pipeline="p").verified
+    assert rules(world) == []
+
+
 def test_a_submitted_batch_that_a_job_took_over_and_repaired_is_no_alarm(world, provider):
     world.account(provider).next_scripts.append(EXPIRED)
     batch_sentinel.submit(request_file(provider, 10), key="nightly", secrets=world.secrets, clock=world.clock)

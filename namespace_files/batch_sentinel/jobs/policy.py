@@ -10,7 +10,7 @@ from ..inputs import read_input
 from ..model.answer import Outcome
 from ..model.marks import PIPELINE_METADATA
 from ..prices.rates import Price
-from ..results.tolerance import Tolerance
+from ..results.tolerance import Tolerance, is_within
 from ..settings import Settings
 from ..settings.pipelines import MAX_RETRIES
 from .batch_budget import budget_for
@@ -75,7 +75,7 @@ class Policy(msgspec.Struct, frozen=True, kw_only=True):
         return is_redone(loss, self.tolerance.accept, self.raise_max_tokens)
 
     def allows(self, unusable: int, requests: int) -> bool:
-        return unusable * 100 / requests <= self.tolerance.max_unusable_pct
+        return is_within(unusable, requests, self.tolerance.max_unusable_pct)
 
 
 def _read_budget(given: object) -> float:

@@ -70,6 +70,11 @@ class Tolerance(msgspec.Struct, frozen=True):
         )
 
 
+def is_within(unusable: int, requests: int, max_unusable_pct: float) -> bool:
+    """With a single rounding, so that 57 of 10,000 is within 0.57."""
+    return bool(requests) and unusable * 100 / requests <= max_unusable_pct
+
+
 def shares(summary: Summary) -> Shares:
     requests = sum(summary.counts.get(outcome, 0) for outcome in Outcome)
     if not requests:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ..model.batch import BLANK_BATCH, Batch, State
 from ..model.marks import Mark, job_name, mark_in
+from ..results.tolerance import is_within
 from ..times import DAY, HOUR
 from .records import JobRecord
 from .survey import View
@@ -139,7 +140,7 @@ class Job:
         return judged_alone and (self.newest.never_ran or not self._may_retry)
 
     def _tolerates(self, part: Part, lost: int) -> bool:
-        return part.batch.state is State.EXPIRED and 0 < lost * 100 <= self.tolerance * self._mark.requests
+        return part.batch.state is State.EXPIRED and lost > 0 and is_within(lost, self._mark.requests, self.tolerance)
 
     @cached_property
     def _may_retry(self) -> bool:
