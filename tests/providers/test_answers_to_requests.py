@@ -425,6 +425,19 @@ def test_only_one_of_geminis_modes_forbids_text(mode, expected):
 
 
 @pytest.mark.parametrize(
+    ("modalities", "reply", "expected"),
+    [
+        (["text", "audio"], choice("Hello"), HELD),
+        (["text", "audio"], choice(None, audio={"data": "AAAA", "transcript": "Hello"}), USABLE),
+        (["text"], choice("Hello"), USABLE),
+        (None, choice("Hello"), USABLE),
+    ],
+)
+def test_text_is_not_an_answer_where_audio_was_asked_for(modalities, reply, expected):
+    assert outcome_of(of_openai(chat(reply), modalities=modalities)) == expected
+
+
+@pytest.mark.parametrize(
     ("modalities", "part", "expected"),
     [
         (["IMAGE"], "Here it is:", "empty"),

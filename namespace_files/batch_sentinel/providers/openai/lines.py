@@ -63,6 +63,7 @@ class _Parameters(Struct, gc=False):
     functions: Raw = ABSENT
     function_call: Raw = ABSENT
     dimensions: Raw = ABSENT
+    modalities: Raw = ABSENT
     # Mistral's
     inputs: Raw = ABSENT
     document: Raw = ABSENT
@@ -119,6 +120,8 @@ def _read_request(line: bytes) -> tuple[str, Expectation]:
         expected = _expectation(expected, bool(body.agent_id), wanted, tools, choice)
     if body.n or body.input or body.prompt:
         expected = _with_amounts(expected, body)
+    if body.modalities and "audio" in listed(parameter(body.modalities)):
+        expected = _shared(replace(expected, needs_media=True))
     return request.custom_id, expected
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from ...model.decoding import member
+from ...model.decoding import listed, member
 from ...text import choose_from, one_line
 from ..replies import segment
 from ..submission import (
@@ -251,7 +251,8 @@ class OpenAISubmission(SubmissionApi):
 
     def shapes_its_answer(self, parameters: Json) -> bool:
         wanted = member(parameters.get("response_format") or member(parameters.get("text"), "format"), "type")
-        return bool(wanted not in (None, "text") or parameters.get("tools") or parameters.get("functions"))
+        audio = "audio" in listed(parameters.get("modalities"))
+        return bool(wanted not in (None, "text") or audio or parameters.get("tools") or parameters.get("functions"))
 
     def upload(self, connection: Connection, file: Upload) -> str:
         return id_of(post_form(connection, "/files", {"purpose": "batch"}, file))
