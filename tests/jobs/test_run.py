@@ -193,6 +193,13 @@ def test_a_timeout_leaves_the_batches_running_and_the_same_call_goes_on(world, r
     assert (run(file).sizes, sizes(account)) == ([4, 0, 0], [2, 2])
 
 
+def test_an_outage_of_the_files_is_not_waited_out_beyond_the_timeout(world, run):
+    world.openai.fail(Fault(status=503), path="/content", times=1000)
+    began = world.clock.now()
+    assert run(request_file("openai", 6), max_batch_requests=2, timeout="20s").reason == "timeout"
+    assert world.clock.now() - began < 40
+
+
 def test_a_timeout_does_not_say_that_a_batch_goes_on_which_could_not_be_read(world, run):
     world.openai.fail(Fault(status=503), path="batches/", times=1000)
     ended = run(request_file("openai"), timeout="5m")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
 
 from ..clock import Clock
 from ..errors import UsageError
@@ -88,7 +89,7 @@ class Batches:
             collector = Collector(
                 requests=requests.path,
                 out=(out := scratch / "results"),
-                retry_seconds=_DOWNLOAD_RETRY_SECONDS,
+                retry_seconds=min(_DOWNLOAD_RETRY_SECONDS, (self.policy.deadline or inf) - self.clock.now()),
                 prices=self.policy.prices,
                 checks=self.policy.checks,
             )
