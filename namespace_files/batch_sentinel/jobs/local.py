@@ -29,6 +29,7 @@ from . import state_folder as records
 from .adoption import ALREADY_FINISHED
 from .manifest import Manifest
 from .merge import read_summary
+from .messages import RETRIED_ELSEWHERE
 from .opening import Call, Survey, Terms, begin, damaged, fitted, survey
 from .order import Order, Submission, record_name
 from .parts import Errand
@@ -39,7 +40,7 @@ from .progress import JobProgress, progress_of
 from .record import REMEMBERED_FOR
 from .rounds import LostRequestsError, Rounds
 from .runner import Runner
-from .verdict import RETRIED_ELSEWHERE, JobVerdict, conclude, explain, pending, preview, refusal
+from .verdict import JobVerdict, conclude, explain, pending, preview, refusal
 from .view import View
 from .workspace import RECEIPT_FILE, SOURCE_FILE, Workspace
 
@@ -245,10 +246,8 @@ class LocalJob:
         try:
             if (before := self._owner()) and before.job != owner.job:
                 other = ManifestFile(before.manifest).read() or _read_manifest(work / _MANIFEST_COPY)
-                if isinstance(other, Manifest) and other.id == before.job and any(work.glob("batch-*-usable.jsonl")):
-                    raise UsageError(
-                        f"{self.out} has the results of the job {other.key}. Use a separate folder for each job."
-                    )
+                if isinstance(other, Manifest) and other.id == before.job:
+                    self._require_free(other, work, same_key=before.manifest == owner.manifest)
                 for path in [*work.glob("*.jsonl"), *work.glob(_MANIFEST_COPY)]:
                     path.unlink()
             for path in sections.iterdir():
@@ -258,6 +257,13 @@ class LocalJob:
             yield work
         finally:
             lock.release()
+
+    def _require_free(self, other: Manifest, work: Path, *, same_key: bool) -> None:
+        ways = f"To continue it, give that key as {TERMS.key}. Use a separate folder for each job."
+        if any(work.glob("batch-*-usable.jsonl")):
+            raise UsageError(f"{self.out} has the results of the job {other.key}. {ways}")
+        if other.at_stage(Stage.OPEN, Stage.SENT) and not same_key:
+            raise UsageError(f"{self.out} is waiting for the results of the job {other.key}. {ways}")
 
 
 class _Run:
@@ -341,7 +347,7 @@ class _Run:
                 errand = msgspec.structs.replace(errand, create=False)
             if errand.create:  # An earlier run may have offered these requests, and this one may not reach its end.
                 (self._job.out / RETRY_FILE).unlink(missing_ok=True)
-            order = Order(self._account, file, errand.key, errand.named, None, errand.labels, errand.mark, errand.since)
+            order = errand.placing(Order(self._account, file, errand.key, errand.named, labels=errand.labels))
             again = errand.again_for or False
             outcome = records.submit(
                 order, self._clock, warn=self._note, again=again, adopt=errand.adopt, create=errand.create
@@ -350,6 +356,7 @@ class _Run:
             self._save(copy=True)
 
     def _retried_elsewhere(self) -> Stop | None:
+        """By the folder that a file came from. That also shows a part of the retry, which its content does not."""
         own = {self._manifest.name, *(part.batch_id for part in self._manifest.parts if part.batch_id)}
         for _, intent in records.intents_of(self._account):
             if intent.resends in own:

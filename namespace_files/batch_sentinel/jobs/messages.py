@@ -17,10 +17,10 @@ from ..times import iso, span
 from ..transport.connection import RefusalError
 from .adoption import Adoption
 from .order import Detail, Hindrance, Order, Status, Submission
-from .record import Intent
+from .record import Claim, Intent
 from .request_file import RequestFile
 
-NO_BATCH, UPLOAD_FAILED = "no_batch", "upload_failed"
+NO_BATCH, UPLOAD_FAILED, RETRIED_ELSEWHERE = "no_batch", "upload_failed", "retried_elsewhere"
 _CANDIDATES_NAMED = 10
 # The provider's words follow ours.
 _PROVIDERS_WORDS = re.compile(r"(.*?HTTP \d+[^:]*: )(.*)")
@@ -111,6 +111,22 @@ class Wording:
             )
         detail = Detail(digest=intent.digest, mark=intent.mark)
         return self._ending(Status.REFUSED, "key_has_other_content", message, detail=detail)
+
+    def claimed(self, claim: Claim) -> Submission:
+        sent = f"at {iso(claim.at)} under the key {claim.key} ({claim.batch_id or 'outcome unknown'})"
+        if self.order.mark and self.order.mark.round > 1:
+            message = f"No retry was sent, because its requests were submitted on their own, {sent}."
+            return self._ending(Status.REFUSED, RETRIED_ELSEWHERE, message)
+        ways = (
+            f"To go on with that batch, give that key as {self.key}.",
+            f"To continue that job, run it with that key as {self.key}.",
+            "That job has sent them as its retry, so run it again to get their answers.",
+        )
+        message = (
+            f"These requests were submitted {sent}, and this run has no key. Nothing was sent. "
+            f"{ways[min(claim.round, 2)]} To pay for them again, give a new {self.key}."
+        )
+        return self._ending(Status.REFUSED, "sent_under_another_key", message)
 
     def not_adoptable(self, batch_id: str, why: object) -> Submission:
         return self._ending(Status.REFUSED, "not_adoptable", f"{batch_id} cannot be adopted. {why}.")

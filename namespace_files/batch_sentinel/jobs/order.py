@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -84,6 +84,7 @@ class Order:
     mark: Mark | None = None
     since: float = 0  # The key can have no batch that was created before this.
     budget: PipelineBudget | None = None  # A job keeps its own.
+    sections: Sequence[str] = ()  # The digests of its whole round, if it is part of a job.
 
     def __post_init__(self) -> None:
         longest = self.submission.longest_metadata_name
@@ -103,6 +104,16 @@ class Order:
     def endpoint(self) -> str | None:
         """Where its batch shows one that can be compared with it."""
         return self.file.endpoint if "endpoint" in self.account.provider.shows else None
+
+    @property
+    def content(self) -> str:
+        """The same for the same requests, whatever their key and however a job cuts them into batches."""
+        return record_name(self.account, " ".join((*(self.sections or [self.file.digest]), self.model or "")))[-20:]
+
+    @property
+    def work_key(self) -> str:
+        """The key that the caller knows it by. The later parts of a job have keys of their own."""
+        return self.mark.key if self.mark else self.key
 
     def matches(self, intent: Intent) -> bool:
         """Whether that call was for the same work."""

@@ -1,7 +1,7 @@
 """Cuts a job's next part, and takes in what came of its submission. The front end makes the submission itself."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from math import inf
 
@@ -17,9 +17,9 @@ from ..verification.job_receipt import Stage, Stop
 from .adoption import ALREADY_FINISHED
 from .budget import highest_cost, over_budget, sent_parts, unknown_share
 from .manifest import Gap, Manifest, Part
-from .messages import NO_BATCH
+from .messages import NO_BATCH, RETRIED_ELSEWHERE
 from .opening import OTHER_CONTENT
-from .order import Detail, Hindrance, Status, Submission
+from .order import Detail, Hindrance, Order, Status, Submission
 from .pacing import Queue, after_refusal
 from .planner import Submit, leaving_a_batch, traffic_in
 from .policy import Policy
@@ -43,11 +43,15 @@ class Errand(msgspec.Struct, frozen=True, kw_only=True):
     named: bool
     mark: Mark
     since: float
+    sections: list[str] = []  # The digests of those of its round.
     labels: dict[str, str]
     model: str | None  # Where the lines need not name it.
     create: bool
     again_for: str | None
     adopt: str | None
+
+    def placing(self, order: Order) -> Order:
+        return replace(order, named=self.named, mark=self.mark, since=self.since, sections=self.sections)
 
 
 @dataclass
@@ -90,6 +94,7 @@ class Parts:
             named=bool(view.named or view.resumed or earlier),
             mark=mark,
             since=(earlier[-1].created_at or 0) if earlier else 0,
+            sections=[each.digest for each in manifest.rounds[part.round - 1].sections],
             labels=self.policy.labels,
             model=manifest.section(part).model if submission_of(self.rounds.provider.name).model_on_batch else None,
             create=step.create and not view.only_adopt,
@@ -122,7 +127,7 @@ class Parts:
             if not view.fresh:  # The wait to learn what an earlier call did is over, and was no part of this failure.
                 view.failing_since = None
             self.manifest.unexplored &= outcome.status is not Status.REFUSED or outcome.reason == "not_adoptable"
-        view.fresh = False
+        view.fresh, view.doubt = False, outcome.message if outcome.reason == RETRIED_ELSEWHERE else view.doubt
         return self._hindered(part, outcome)
 
     def _is_answered(self, part: Part) -> bool:

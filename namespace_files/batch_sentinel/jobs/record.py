@@ -28,6 +28,16 @@ class Sent(msgspec.Struct, frozen=True):
     endpoint: str | None
 
 
+class Claim(msgspec.Struct, frozen=True):
+    """What a key was used for, so that a run under another key or none does not pay for it again by mistake."""
+
+    content: str
+    key: str
+    round: int  # Of its job. 0 for a batch on its own.
+    at: float
+    batch_id: str | None
+
+
 class Intent(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """One create call. It is written down before the call, and is open until it has its batch."""
 
@@ -51,6 +61,14 @@ class Intent(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forb
     verified_at: float | None = None
     mark: Mark | None = None  # Its place in a job.
     labels: dict[str, str] = {}  # The caller's metadata, which not every provider keeps.
+    content: str | None = None  # See `Order.content`.
+    key: str | None = None  # Of its job, if it has one.
+
+    @property
+    def claim(self) -> Claim | None:
+        if not (self.content and self.key):
+            return None
+        return Claim(self.content, self.key, self.mark.round if self.mark else 0, self.at, self.batch_id)
 
     @property
     def counts_from(self) -> float:
@@ -114,6 +132,7 @@ class Owners(msgspec.Struct, frozen=True):
 
     version: Literal[1]
     batches: list[tuple[str, str]] = []  # Each with the name of its record, oldest first.
+    claims: list[Claim] = []
 
 
 class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -141,6 +160,10 @@ class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def batch_ids(self) -> list[str]:
         return [intent.batch_id for part in self.parts for intent in part.intents if intent.batch_id]
+
+    @property
+    def claims(self) -> list[Claim]:
+        return [claim for part in self.parts for intent in part.intents if (claim := intent.claim)]
 
     @property
     def open(self) -> Intent | None:

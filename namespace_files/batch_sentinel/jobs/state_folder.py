@@ -24,7 +24,7 @@ from ..text import one_line
 from ..times import DAY
 from .messages import Wording
 from .order import Order, Status, Submission, address_of, marks_of, record_name
-from .record import EMPTY, REMEMBERED_FOR, Intent, Record, Sent
+from .record import EMPTY, REMEMBERED_FOR, Claim, Intent, Record, Sent
 from .request_file import UnreadableFileError, write_outline
 from .submitter import Submitter
 
@@ -66,7 +66,7 @@ def submit(
         with _lock(path):
             stored, damage = _read(path)
             say = Wording(order, "--again", "--adopt BATCH_ID", "--key")
-            submitter = Submitter(order, clock, stored, damage, partial(_taken_by_others, path), say)
+            submitter = Submitter(order, clock, stored, damage, partial(_taken_by_others, path), _claims, say)
             outcome = submitter.prepare(again_for=again_for, adopt=adopt, create=create)
             if outcome is None:
                 try:
@@ -205,6 +205,10 @@ def intents_of(account: Account) -> Iterator[tuple[Path, Intent]]:
 
 def _taken_by_others(own: Path) -> set[str]:
     return {batch_id for path, record in _records() if path != own for batch_id in record.batch_ids}
+
+
+def _claims() -> list[Claim]:
+    return [claim for _, record in _records() for claim in record.claims]
 
 
 def _forget_old(now: float) -> None:

@@ -19,7 +19,7 @@ from ..transport.connection import Connection, RefusalError
 from .adoption import SAME_JOB_FOR, Adoption, adopting, objection
 from .messages import UPLOAD_FAILED, Wording
 from .order import Order, Submission, marks_of
-from .record import REMEMBERED_FOR, Intent, Record, intent_on
+from .record import REMEMBERED_FOR, Claim, Intent, Record, intent_on
 from .request_file import UnreadableFileError
 
 # How long a new batch may take to show. Until then, not seeing it proves nothing.
@@ -42,6 +42,7 @@ class Submitter:
     record: Record
     damage: str | None  # What is wrong with the stored record, which `record` then lacks.
     taken: Callable[[], set[str]]  # The batches on record for other keys.
+    claims: Callable[[], list[Claim]]  # Of all keys.
     say: Wording
     batch: Batch | None = field(init=False, default=None)  # The one that `send` created.
     _skew: float = field(init=False, default=0)
@@ -83,6 +84,8 @@ class Submitter:
                 return self.say.question("damaged_record", f"{self.damage}.", self._similar_batches(batches, since=0))
         if not create:
             return self.say.no_batch()
+        if not again and (claim := self._claimed_by_another()):
+            return self.say.claimed(claim)
         return self._kept_from_spending() or self._intend(batches, newest, again_for)
 
     def send(self) -> Submission:
@@ -112,6 +115,28 @@ class Submitter:
         except ProviderError as error:
             return self.say.listing_failed(error)
         return self.send()
+
+    def _claimed_by_another(self) -> Claim | None:
+        """A key asks for a batch of its own. A run without one may have forgotten it, and a retry may be done."""
+        order = self.order
+        retry = bool(order.mark and order.mark.round > 1)
+        if order.named and not retry:
+            return None
+        since, content = order.since if retry else self.now() - REMEMBERED_FOR, order.content
+        same = (each for each in self.claims() if each.content == content and each.key != order.work_key)
+        # Two jobs of one file may well have the same retry.
+        rivals = (each for each in same if each.at >= since and not (retry and each.round > 1))
+        return next(filter(self._may_have_answers, rivals), None)
+
+    def _may_have_answers(self, claim: Claim) -> bool:
+        origin = self.order.origin
+        if origin and origin.batch_id == claim.batch_id:  # This is its retry.jsonl, so it has no usable one.
+            return False
+        try:
+            batch = self._retrieve(claim.batch_id) if claim.batch_id else None
+        except ProviderError as error:
+            return error.failure is not Failure.NOT_FOUND  # Another account's.
+        return bool(claim.round) or not (batch and (batch.never_ran or (batch.ended and batch.succeeded == 0)))
 
     def _kept_from_spending(self) -> Submission | None:
         order = self.order
@@ -298,6 +323,8 @@ class Submitter:
             lookalikes=sorted(known),
             mark=order.mark,
             labels=order.labels,
+            content=order.content,
+            key=order.work_key,
         )
         self.record = self.record.adding(intent)
         return None

@@ -28,6 +28,7 @@ from .batch_budget import OVER_BUDGET
 from .budget import abandoned_parts, forecast, likely_cost, requests_that_fit
 from .manifest import Manifest, Part
 from .merge import merge, names_to_merge
+from .messages import RETRIED_ELSEWHERE
 from .opening import Terms, already_finished
 from .parts import QUESTIONS
 from .planner import leaving_a_batch
@@ -38,7 +39,7 @@ from .rounds import LostRequestsError, Rounds
 from .runner import Runner
 from .workspace import RECEIPT_FILE, batch_file
 
-DRY_RUN, RETRIED_ELSEWHERE = "dry_run", "retried_elsewhere"
+DRY_RUN = "dry_run"
 
 
 class BatchOfJob(msgspec.Struct, frozen=True, kw_only=True):
@@ -287,7 +288,7 @@ def _steps(receipt: JobReceipt, runner: Runner, terms: Terms) -> Iterator[str | 
         "queue_full": f"Check the queue's limit and what else uses it, then {terms.rerun}.",
     }
     if stop and stop.reason == RETRIED_ELSEWHERE:
-        yield "Collect that batch, and use its answers beside these."
+        yield "Get the results of that submission, and use its answers beside these."
     elif runner.view.stop or (stop and stop.interrupted):
         yield from _after_interruption(runner, terms)
     elif manifest.at_stage(Stage.FAILED) and manifest.cancelled_with is None:

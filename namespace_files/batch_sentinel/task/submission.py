@@ -23,7 +23,7 @@ from .protocol import Outputs, as_json, counter
 
 RECORD_PREFIX = "batch-sentinel.submission."
 # KV cannot be searched by value, so one entry lists the key of each recent batch. It travels as a task's output.
-_OWNERS_KEPT = 500
+_OWNERS_KEPT, _CLAIMS_KEPT = 500, 200
 _REQUESTS = Path("requests.jsonl")
 
 
@@ -68,11 +68,7 @@ def _read_order(job: Job) -> Order | Submission:
     accounts = job.settings.open_accounts(job.secrets, job.input("account"))
     if errand := _errand(job):
         order = read_order(_REQUESTS, accounts, errand.key, errand.labels, errand.model)
-        return (
-            replace(order, named=errand.named, mark=errand.mark, since=errand.since)
-            if isinstance(order, Order)
-            else order
-        )
+        return errand.placing(order) if isinstance(order, Order) else order
     job.settings.pipeline(job.input("pipeline"))
     labels = read_labels(job.input("pipeline"), job.mapping("metadata"))
     order = read_order(_REQUESTS, accounts, job.input("key"), labels, job.input("model"))
@@ -95,21 +91,25 @@ def _submitter(job: Job) -> Submitter:
         where = f" of {forms.RUN}, with retry in {forms.field('round')}"
     again, adopt = forms.field("again") + where, f"its id in {forms.field('adopt')}{where}"
     say = Wording(order, again, adopt, forms.field("key"))
-    taken = {batch_id for batch_id, name in _owners(job) if name != order.record_name}
-    return Submitter(order, job.clock, record or EMPTY, damage, lambda: taken, say)
+    owners = _owners(job)
+    taken = {batch_id for batch_id, name in owners.batches if name != order.record_name}
+    return Submitter(order, job.clock, record or EMPTY, damage, lambda: taken, lambda: owners.claims, say)
 
 
-def _owners(job: Job) -> list[tuple[str, str]]:
-    stored, _ = job.stored("owners", Owners)
-    return stored.batches if stored else []
+def _owners(job: Job) -> Owners:
+    return job.stored("owners", Owners)[0] or Owners(1)
 
 
 def _changes(job: Job, submitter: Submitter) -> Outputs:
     record, name, before = submitter.record, submitter.order.record_name, _owners(job)
     changes = {"record": as_json(record)} if record.differs_from(job.stored("record", Record)[0] or EMPTY) else {}
     own = [(batch_id, name) for batch_id in record.batch_ids]
-    if own and set(own) != {pair for pair in before if pair[1] == name}:
-        changes["owners"] = as_json(Owners(1, [*(pair for pair in before if pair[1] != name), *own][-_OWNERS_KEPT:]))
+    if own and set(own) != {pair for pair in before.batches if pair[1] == name}:
+        batches = [*(pair for pair in before.batches if pair[1] != name), *own]
+        # One for each round of a job, however many batches that has.
+        claims = {(each.content, each.key): each for each in (*before.claims, *record.claims) if each.batch_id}
+        latest = sorted(claims.values(), key=lambda claim: claim.at)
+        changes["owners"] = as_json(Owners(1, batches[-_OWNERS_KEPT:], latest[-_CLAIMS_KEPT:]))
     return changes
 
 

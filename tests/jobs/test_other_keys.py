@@ -1,0 +1,110 @@
+"""The same requests under another key, or under none."""
+
+import shutil
+
+import pytest
+
+import batch_sentinel
+from batch_sentinel import UsageError
+from batch_sentinel.sandbox import Script
+from batch_sentinel.times import DAY
+from tests.jobs.front_ends import in_python
+from tests.jobs.request_files import request_file
+from tests.jobs.steps import batch_submit
+
+EXPIRED = {"ending": "expired", "unrun": 4}
+
+
+@pytest.fixture
+def run(job, front_end):
+    """Each key has a folder of its own."""
+
+    def run(provider, *scripts, **options):
+        return job(provider, *scripts, **options, **{"out": options.get("key", "none")} if local else {})
+
+    local = front_end is in_python
+    return run
+
+
+@pytest.fixture
+def send(world, kv, front_end):
+    """Submits through the same front end as `job`, and returns the reason."""
+
+    def send(file, **options):
+        if front_end is not in_python:
+            return batch_submit(world, kv, file, **options)["reason"]
+        world.clock.sleep(1)
+        return batch_sentinel.submit(file, secrets=world.secrets, clock=world.clock, **options).reason
+
+    return send
+
+
+@pytest.mark.parametrize("days", [0, 2])
+def test_a_submission_that_forgot_its_key_is_refused(world, send, provider, days):
+    account, file = world.account(provider), request_file(provider)
+    assert send(file, key="nightly") == "created"
+    world.clock.sleep(days * DAY)
+    assert (send(file), len(account.created)) == ("sent_under_another_key", 1)
+    assert (send(file, key="next"), send(file, again=True), len(account.created)) == ("created", "created", 3)
+    assert send(file) == "already_submitted"
+
+
+@pytest.mark.parametrize("size", [None, 3])
+def test_a_job_that_forgot_its_key_is_refused_however_it_is_cut(world, run, send, provider, size):
+    assert run(provider, key="nightly", max_batch_requests=5).verdict == "VERIFIED"
+    ended = run(provider, max_batch_requests=size)
+    assert (ended.reason, "under the key nightly" in ended.message) == ("sent_under_another_key", True)
+    assert send(request_file(provider, 10)) == "sent_under_another_key"
+    assert len(world.account(provider).created) == 2
+    assert run(provider, again=True).verdict == "VERIFIED"
+
+
+def test_another_file_with_the_same_first_batch_is_another_job(run, provider):
+    assert run(provider, key="nightly", max_batch_requests=5).verdict == "VERIFIED"
+    assert run(provider, count=11, max_batch_requests=5).verdict == "VERIFIED"
+
+
+@pytest.mark.parametrize(("script", "days"), [({"failed": 3}, 0), ({}, 30)], ids=["nothing answered", "forgotten"])
+def test_a_batch_without_answers_to_be_had_stands_in_nobodys_way(world, send, provider, script, days):
+    world.account(provider).next_scripts.append(Script(duration=0, **script))
+    assert send(file := request_file(provider, 3), key="nightly") == "created"
+    world.clock.sleep(days * DAY)
+    assert send(file) == "created"
+
+
+def test_a_key_in_another_account_stands_in_nobodys_way(world, send):
+    first, second = world.account("openai", "first"), world.account("openai", "second")
+    assert send(file := request_file("openai"), key="nightly", account="first") == "created"
+    assert (send(file, account="second"), len(first.created), len(second.created)) == ("created", 1, 1)
+
+
+@pytest.mark.parametrize("way", ["submit", "submit with a key", "run"])
+def test_a_job_sends_no_retry_that_was_sent_from_a_copy_of_its_file(world, run, send, provider, way):
+    copy = shutil.copy(run(provider, EXPIRED, key="k").out / "retry.jsonl", world.folder / "copy.jsonl")
+    if way == "run":
+        assert run(provider, file=copy, key="rest").verdict == "VERIFIED"
+    else:
+        assert send(copy, **{} if way == "submit" else {"key": "rest"}) == "created"
+    ended, created = run(provider, key="k", retries=1, max_batch_requests=3), world.account(provider).created
+    assert (ended.verdict, ended.reason, ended.sizes, len(created)) == ("FAILED", "retried_elsewhere", [6, 4, 0], 2)
+    assert created[1].id in ended.message
+
+
+def test_an_old_retry_file_is_not_sent_after_the_jobs_own_retry(world, run, send, provider):
+    copy = shutil.copy(run(provider, EXPIRED, key="k").out / "retry.jsonl", world.folder / "copy.jsonl")
+    assert run(provider, key="k", retries=1).verdict == "VERIFIED"
+    assert (send(copy), len(world.account(provider).created)) == ("sent_under_another_key", 2)
+
+
+def test_two_jobs_of_one_file_each_send_their_own_retry(run, provider):
+    assert [run(provider, EXPIRED, key=key).verdict for key in "ab"] == ["FAILED"] * 2
+    assert [run(provider, key=key, retries=1).verdict for key in "ab"] == ["VERIFIED"] * 2
+
+
+def test_a_folder_that_awaits_one_job_is_not_given_to_another(world, provider):
+    account, file = world.account(provider), request_file(provider)
+    account.default_script = Script(duration=60)
+    assert in_python(world, {}, file, key="nightly", once=True).verdict == "PENDING"
+    with pytest.raises(UsageError, match="waiting for the results of the job nightly"):
+        in_python(world, {}, file, key="nihgtly")
+    assert (in_python(world, {}, file, key="nightly").verdict, len(account.created)) == ("VERIFIED", 1)
