@@ -11,7 +11,7 @@ from batch_sentinel import settings
 from batch_sentinel.errors import StorageError
 from batch_sentinel.jobs import state_folder
 from batch_sentinel.jobs.state_folder import known_requests, note_verified, repaired
-from batch_sentinel.results.requests import digest_of
+from batch_sentinel.results.digests import digest_of
 from batch_sentinel.sandbox import Fault, Script
 from batch_sentinel.times import DAY
 from tests.jobs.request_files import request, request_file, write

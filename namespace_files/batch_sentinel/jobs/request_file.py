@@ -16,6 +16,7 @@ from ..errors import UsageError
 from ..files import scratch_folder
 from ..model.decoding import ANY_JSON
 from ..providers.submission import SubmissionApi
+from ..results.digests import known_digest
 from ..results.jsonl import BLOCK_BYTES, read_blocks
 
 # Only what is known to shape an answer is kept, since an unknown parameter may hold a prompt or a credential.
@@ -81,13 +82,18 @@ class RequestFile:
 
     def blocks(self) -> Iterator[bytes]:
         """Raises if the file has changed, which leaves the call that sends it unfinished and so without effect."""
-        digest, size = hashlib.sha256(), 0
+        hashed, size = None if self.clean and known_digest(self.path) else hashlib.sha256(), 0
+
+        def is_unchanged() -> bool:
+            return size == self.size and (hashed.hexdigest() if hashed else known_digest(self.path)) == self.digest
+
         for block in self._as_stored() if self.clean else (joined(lines) for _, lines in clean_blocks(self.path)):
-            digest.update(block)
-            if (size := size + len(block)) > self.size or (size == self.size and digest.hexdigest() != self.digest):
+            if hashed:
+                hashed.update(block)
+            if (size := size + len(block)) >= self.size and not is_unchanged():
                 break
             yield block
-        if digest.hexdigest() != self.digest:
+        if not is_unchanged():
             raise UnreadableFileError(f"{self.path} changed after it was checked")
 
     def lines(self) -> Iterator[bytes]:

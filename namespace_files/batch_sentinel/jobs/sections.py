@@ -14,13 +14,14 @@ import msgspec
 
 from ..model.decoding import ANY_JSON
 from ..providers.submission import SubmissionApi, Traits
+from ..results.digests import note_digest, stamp_of
 from ..results.jsonl import BLOCK_BYTES
-from ..results.requests import stamp_of
 from .request_file import RequestFile, UnreadableFileError, fitting_bytes, fitting_in, joined
 
 # Few languages and little JSON have fewer. The first results correct it.
 _BYTES_PER_TOKEN = 3
 _MEDIA, _SHORTEST_MEDIA, _TOKENS_PER_MEDIUM = re.compile(rb"[A-Za-z0-9+/]{2000,}"), 2_000, 800
+_ESCAPES = re.compile(rb"\\u")  # Three times as fast as `count`.
 
 Group = tuple[str | None, str | None]  # The model and the endpoint.
 
@@ -43,7 +44,7 @@ def _tokens_in(block: bytes, lines: list[bytes], envelope: int) -> int:
     """An estimate of the input tokens, which needs no tokenizer. `block` is the lines with their ends."""
     size = len(block) - (envelope + 1) * len(lines)
     if b"\\" in block:
-        size -= 3 * block.count(b"\\u")  # Six bytes stand for two or three.
+        size -= 3 * len(_ESCAPES.findall(block))  # Six bytes stand for two or three.
     for line in lines if len(block) > _SHORTEST_MEDIA and max(map(len, lines)) > _SHORTEST_MEDIA else ():
         if b"base64" in line or b"inline" in line or b'"bytes"' in line:
             size -= sum(len(each) - _TOKENS_PER_MEDIUM * _BYTES_PER_TOKEN for each in _MEDIA.findall(line))
@@ -101,7 +102,8 @@ class Splitter:
         groups = list(self._waiting)
         ordered = sorted(self._sections, key=lambda pair: groups.index(pair[0]))
         for index, (_, each) in enumerate(ordered):
-            self._path(each).replace(self._folder / section_name(self._round, index))
+            path = self._path(each).replace(self._folder / section_name(self._round, index))
+            note_digest(path, each.digest.hexdigest())
         return [
             Section(
                 model=model,
@@ -169,6 +171,7 @@ def range_of(section: Section, path: Path, start: int, stop: int, copy: Path) ->
                 file.write(block := source.read(min(BLOCK_BYTES, offsets[stop] - at)))
                 hashed.update(block)
         path, size, digest = copy, offsets[stop] - offsets[start], hashed.hexdigest()
+        note_digest(path, digest)
     return RequestFile(
         path=path,
         count=stop - start,

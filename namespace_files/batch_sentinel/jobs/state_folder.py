@@ -19,7 +19,7 @@ from ..errors import UsageError, write_error
 from ..files import state_folder, write_atomically
 from ..model.marks import PIPELINE_METADATA
 from ..providers.account import Account
-from ..results.requests import digest_of
+from ..results.digests import digest_of
 from ..text import one_line
 from ..times import DAY
 from .messages import Wording

@@ -87,7 +87,7 @@ def judge_text(expected: Expectation, text: str, has_media: bool = False) -> Jud
     """Judges an answer that has no tool call."""
     if has_media and (expected.schema is None or is_blank(text)):
         return partly_usable(_NO_CALL) if expected.needs_call else None
-    if not (text[:1] in _PLAIN_STARTS and text.rstrip()[-1] not in ">]") and is_blank(text):
+    if not (text[:1] in _PLAIN_STARTS and text[-4:].rstrip()[-1:] not in ">]") and is_blank(text):
         return unless_of_value(EMPTY, expected, text)
     if expected.needs_call:
         return unless_of_value(_NO_CALL, expected, text)

@@ -24,10 +24,11 @@ from ..providers.base import MAX_ERRORS, Parts, Provider
 from ..times import iso
 from ..transport.connection import Connection
 from ..transport.downloads import Downloaded, EmptyDownload, OutageRetrier, confirmed, download
+from .digests import digest_on, has_digest_among
 from .folder import check_output_folder, writing_to
 from .jsonl import Progress, no_progress, read_lines, while_reconciling
 from .reconciliation import reconcile
-from .requests import Requests, digest_on, has_digest_among, read_requests
+from .requests import Requests, read_requests
 from .summary import Summary
 
 _UNRUN = {State.EXPIRED: Outcome.EXPIRED, State.CANCELLED: Outcome.CANCELLED}

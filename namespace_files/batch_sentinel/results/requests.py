@@ -1,22 +1,19 @@
 """The request file: which ids were sent, and what each request expects of its answer."""
 
-import hashlib
 import json
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
-from contextlib import suppress
-from functools import lru_cache
 from itertools import chain, compress
 from pathlib import Path
 
 from msgspec import Struct
 
 from ..errors import UsageError
-from ..model.batch import DIGEST_METADATA, FILE_METADATA, Batch
 from ..model.decoding import ANY_JSON, UNDECODABLE, decode, normalised
 from ..model.lines import CONTENT_ID, LineFormat
 from ..model.request import PLAIN, Expectation
 from ..text import one_line
+from .digests import Stamp, stamp_of
 from .jsonl import read_blocks, read_lines
 
 
@@ -25,7 +22,7 @@ class Requests(Struct, frozen=True):
     line_numbers: dict[str, int]  # by id, in the file's order
     expectations: dict[str, Expectation]  # only for the requests that are not PLAIN
     id_member: str  # as this file names it
-    stamp: tuple[int, int, int]  # the file's inode, size and mtime when it was parsed
+    stamp: Stamp  # from when it was parsed
     outline: bool = False  # the lines lack their prompts, so they cannot be retried or used for redaction
 
     @property
@@ -47,39 +44,6 @@ class Requests(Struct, frozen=True):
     def _require_unchanged(self) -> None:
         if self.changed:
             raise UsageError(f"{self.path} changed while it was being read.")
-
-
-def stamp_of(path: Path) -> tuple[int, int, int]:
-    status = path.stat() if path.exists() else None
-    return (status.st_ino, status.st_size, status.st_mtime_ns) if status else (0, 0, 0)
-
-
-def digest_on(batch: Batch) -> str | None:
-    """The digest that its submission wrote. A script may have copied the metadata to a batch of another file."""
-    named = batch.metadata.get(FILE_METADATA)
-    return batch.metadata.get(DIGEST_METADATA) if not named or named in batch.input_files else None
-
-
-def digest_of(path: Path) -> str:
-    """As a submission takes it: of the clean lines, however the file was saved."""
-    return _digest(path.absolute(), stamp_of(path))
-
-
-def has_digest_among(path: Path, digests: Container[object]) -> bool:
-    """Most files are clean as they are, which is quicker to prove."""
-    if path.is_file():
-        with suppress(OSError), path.open("rb") as file:
-            if hashlib.file_digest(file, "sha256").hexdigest() in digests:
-                return True
-    return digest_of(path) in digests
-
-
-@lru_cache(maxsize=4)
-def _digest(path: Path, _version: object) -> str:
-    digest = hashlib.sha256()
-    for lines in read_blocks(path, UsageError):
-        digest.update(b"\n".join([*filter(None, map(bytes.strip, lines)), b""]))
-    return digest.hexdigest()
 
 
 def read_requests(line_format: LineFormat, path: Path, on_read: Callable[[bytes], object] | None = None) -> Requests:

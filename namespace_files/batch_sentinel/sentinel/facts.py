@@ -13,7 +13,7 @@ from .. import advice
 from ..documents import Members
 from ..model.batch import BLANK_BATCH, Batch, canonical_endpoint
 from ..model.marks import PIPELINE_METADATA
-from ..results.requests import digest_on
+from ..results.digests import digest_on
 from ..rules.health import HealthRules
 from ..settings.pipelines import Match, Pipeline, Thresholds
 from ..text import counted

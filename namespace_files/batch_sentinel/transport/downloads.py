@@ -19,6 +19,7 @@ HEAD_BYTES = 256_000
 DOWNLOAD_RETRY_SECONDS = 1_800
 _PAUSES = (0, 0, 1, 2)  # Before each download. A file that is still being written needs a moment.
 _FIRST_WAIT, _LONGEST_WAIT = 5, 60
+_BUFFER_BYTES = 2**20
 
 T = TypeVar("T")
 
@@ -103,7 +104,7 @@ class _Sink:
 
     @contextmanager
     def opened_at(self, bookmark: Bookmark) -> Iterator[None]:
-        with self._path.open("a+b") as self._file:
+        with self._path.open("a+b", buffering=_BUFFER_BYTES) as self._file:
             complete = bookmark.size is not None and bookmark.received >= bookmark.size
             if not bookmark.validator or complete or self._file.tell() != bookmark.received:
                 bookmark.received = 0

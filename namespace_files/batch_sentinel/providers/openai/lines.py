@@ -103,7 +103,7 @@ _decode_request = Decoder(_Request).decode
 _decode_result = Decoder(_Result).decode
 _decode_any_result = Decoder(_AnyResult).decode
 _decode_items = Decoder(list[Raw]).decode
-_BODY = Decoder(Body)
+_BODY, _NO_RESPONSE = Decoder(Body), _Response()
 
 
 def _owns(line: Mapping[str, Any]) -> bool:
@@ -223,12 +223,13 @@ def _functions(tools: Any) -> Iterator[tuple[str, Any]]:
 def _read_result(line: bytes, expectations: Mapping[str, Expectation]) -> Answer:
     try:
         result = _decode_result(line)
-        response = result.response or _Response()
-        body = decode(_BODY, response.body) if isinstance(response.body, str) and response.body else response.body
+        response = result.response or _NO_RESPONSE
+        if type(body := response.body) is str and body:
+            body = decode(_BODY, body)
     except UNDECODABLE:  # if the line itself is not JSON, this raises again
         return _read_other(line)
     clean = response.status_code == 200 and not result.error
-    if not isinstance(body, Body) or not (clean or body.has_content):
+    if type(body) is not Body or not (clean or body.has_content):
         return _read_other(line)
     answer = read_body(result.custom_id, body, expectations.get(result.custom_id or "", PLAIN))
     if answer.flaw is NOTHING_KNOWN:
