@@ -235,7 +235,16 @@ def test_a_stand_in_is_allowed_and_leads_back():
 
 
 @pytest.mark.parametrize(
-    "test", ["text >= 4", "text == 5", "3 + 1 < text", "text not in [4, 5]", "id and (row['text'] | trim > id | int)"]
+    "test",
+    [
+        "text >= 4",
+        "text == 5",
+        "3 + 1 < text",
+        "text not in [4, 5]",
+        "1 <= text <= 9",
+        "0 < 1 < text",
+        "id and (row['text'] | trim > id | int)",
+    ],
 )
 def test_text_is_not_compared_with_a_number(test):
     template = chat("{% if " + test + " %}happy{% endif %}")
@@ -247,6 +256,7 @@ def test_text_is_not_compared_with_a_number(test):
     [
         ("{{ 'happy' if text | int >= 4 else 'unhappy' }}", "happy"),
         ("{%- if not text == id and text in ['5', 6] -%} a > 4 {{ '}} text > 4' }}{% endif %}", "a > 4 }} text > 4"),
+        ("{{ 1 <= text | int <= 9 }} {{ not 1 <= text | int < 5 < 6 }}", "true true"),
         ("{% for n in [1, 5] if n == text | int %}{{ n }}{% endfor %}", "5"),
         ("{{ text is number and text > 4 }}{% raw %}{{ text > 4 }}{% endraw %}", "false{{ text > 4 }}"),
     ],

@@ -53,15 +53,23 @@ def _additions(code: str) -> Iterator[tuple[int, str]]:
     for index in (index for index, word in enumerate(words) if word in _OPERATORS and index != of_loop):
         before = index - 1 - (words[index - 1] == "not")
         first, last = _far_end(words, before, -1), _far_end(words, index + 1, 1)
-        beside = {*words[max(first - 1, 0) : first], *words[last + 1 : last + 2]}
-        is_in_test = words[max(first - 2, 0) : first] == ["is", "not"]
+        chain_first, chain_last = _chain_end(words, first, -1), _chain_end(words, last, 1)
+        beside = {*words[max(chain_first - 1, 0) : chain_first], *words[chain_last + 1 : chain_last + 2]}
+        is_in_test = words[max(chain_first - 2, 0) : chain_first] == ["is", "not"]
         if first > before or last <= index or is_in_test or beside & {"is", *_OPERATORS}:
             continue
         start, end = tokens[first].start(), tokens[last].end()
         left, right = code[start : tokens[before].end()], code[tokens[index + 1].start() : end]
         if not (re.fullmatch(_STRING, left) or re.fullmatch(_STRING, right)):  # As in `stars != ""`, which is meant.
-            yield start, f'({GUARD}({left}, {right}, "{code[start:end].encode().hex()}") and '
-            yield end, ")"
+            yield tokens[chain_first].start(), f'({GUARD}({left}, {right}, "{code[start:end].encode().hex()}") and '
+            yield tokens[chain_last].end(), ")"
+
+
+def _chain_end(words: list[str], index: int, step: int) -> int:
+    """Of a comparison such as `1 <= stars <= 3`, from the end of one of its operands."""
+    while 0 < index + step < len(words) - 1 and words[index + step] in _OPERATORS - {"in"}:
+        index = _far_end(words, index + 2 * step, step)
+    return index
 
 
 def _far_end(words: list[str], index: int, step: int) -> int:
