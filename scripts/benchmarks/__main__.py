@@ -1,7 +1,7 @@
 """Measure speed and load, and print Markdown. Exits 1 if a target is missed.
 
 At full size it needs about 10 GB of temporary disk, and 6 GB of memory for the sandbox. `rivals` installs two packages,
-and `waiting` and `record` need a JVM.
+and `flows`, `waiting` and `record` need a JVM.
 """
 
 import argparse
@@ -27,6 +27,7 @@ LONG_PARTS = {
     "pacing": pacing.under_an_unknown_limit,
     "tables": tables.against_pandas,
     "report": reports.against_paging,
+    "flows": engine_load.sending,
     "waiting": engine_load.many_waiting,
     "record": engine_load.long_watch,
 }

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from batch_sentinel.sandbox import batch as sandbox
+
 Json = dict[str, Any]
 
 _VOCABULARY = (
@@ -79,6 +81,13 @@ class Lines:
     def write_requests(self, path: Path, size: int) -> None:
         with path.open("wb") as file:
             file.writelines(map(self.request, range(size)))
+
+    def answer(self, batch: sandbox.Batch) -> None:
+        """Gives a batch of the sandbox these lines in place of its own short ones."""
+        if not batch.script.failed:
+            ids = [request.custom_id for request in batch.requests()]
+            self.texts.random.shuffle(ids)
+            batch.results = b"".join(map(self.result, ids))
 
     def _filled(self, outcome: str | None, request_id: str, number: int) -> bytes:
         kind, patterns = self._kind, self._patterns[outcome]

@@ -1,4 +1,4 @@
-"""Verifications on Kestra's engine, which has 8 worker threads: many at once, and one for a long time."""
+"""Flows on Kestra's engine, which has 8 worker threads: jobs, many verifications at once, and one for a long time."""
 
 import contextlib
 import io
@@ -14,7 +14,8 @@ from tempfile import TemporaryDirectory
 from batch_sentinel.sandbox import Sandbox, Script
 from batch_sentinel.sandbox.scenarios import write_settings
 from batch_sentinel.task import naps
-from benchmarks.measuring import Bench, heading, require, row
+from benchmarks.batches import CHAT, Lines
+from benchmarks.measuring import Bench, heading, require, row, temporary_folder
 from lab.engine import VERSIONS, Engine, Json
 from lab.installation import install
 from lab.processes import poll
@@ -102,6 +103,24 @@ def long_watch(bench: Bench) -> None:
         bench.judged(f"{size / 1000:.0f} kB", "< 150", size < 150_000),
         bench.judged(f"{immortal} and {left}", "0", immortal == left == 0),
     )
+
+
+def sending(bench: Bench) -> None:
+    """A flow does these in several steps, which only an engine can join."""
+    heading("Flow", "Requests", "CPU of its Python tasks", "CPU of Kestra", "By the clock")
+    with _installation({}, poller=False) as (engine, sandbox), temporary_folder() as folder:
+        sandbox.account("openai").on_created = (lines := Lines(CHAT)).answer
+        for flow, sizes in (("batch-submit", (1_000, 10_000, 50_000)), ("batch-run", (1_000, 10_000, 100_000))):
+            for number, size in enumerate((10, *map(bench.scaled, sizes))):  # The first warms the JVM up.
+                lines.write_requests(file := folder / "requests.jsonl", size)
+                requests = engine.upload(file.name, file.read_bytes())
+                tasks, both = engine.cpu_seconds(tasks_only=True), engine.cpu_seconds()
+                run = engine.run(NAMESPACE, flow, requests=requests, account="openai", key=f"{flow}-{number}")
+                require("state", run.state, "SUCCESS")
+                tasks, both = engine.cpu_seconds(tasks_only=True) - tasks, engine.cpu_seconds() - both
+                wall = _time(run.execution, "endDate") - _time(run.execution, "startDate")
+                if number:
+                    row(f"`{flow}`", f"{size:,}", *(f"{each:.1f} s" for each in (tasks, both - tasks, wall)))
 
 
 def _await_first_polls(engine: Engine, count: int) -> None:

@@ -61,7 +61,7 @@ def _verify(bench: Bench, folder: Path, size: int) -> list[Run]:
 
 
 def _send(name: str, wanted: str, bench: Bench, folder: Path, size: int) -> list[Run]:
-    """A flow does these in several steps, which only an engine can join."""
+    """`engine_load.sending` has the flows."""
     work, is_job = Work(folder, size), name == "run"
 
     def run(command: list[str | Path]) -> Run:

@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 
 from batch_sentinel.sandbox import Account, Fault, Sandbox, Script
-from batch_sentinel.sandbox.batch import Batch
 from benchmarks.batches import CHAT, EMBEDDINGS, MESSAGES, Kind, Lines
 from benchmarks.contenders import baseline, lines_in, variables
 from benchmarks.measuring import Bench, Run, duration, heading, measure, require, row, temporary_folder
@@ -71,7 +70,7 @@ class Work:
         self.folder.mkdir()
         with Sandbox() as sandbox:
             account = sandbox.account(self._provider)
-            account.on_created = self._answer
+            account.on_created = self._lines.answer
             yield account
             with self._served.open("wb") as file:
                 file.writelines(batch.errors if batch.script.failed else batch.results for batch in account.created)
@@ -89,12 +88,6 @@ class Work:
     def parse(self, times_sent: int) -> Run:
         """Each line that the last run sent or received."""
         return baseline(*[self.requests] * times_sent, self._served)
-
-    def _answer(self, batch: Batch) -> None:
-        if not batch.script.failed:
-            ids = [request.custom_id for request in batch.requests()]
-            self._lines.texts.random.shuffle(ids)
-            batch.results = b"".join(map(self._lines.result, ids))
 
 
 def against_parsing(bench: Bench) -> None:

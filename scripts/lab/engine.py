@@ -15,6 +15,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any, Self
 
 import yaml
@@ -99,11 +100,11 @@ class Engine:
         if self._process:
             kill_group(self._process)
 
-    def cpu_seconds(self) -> float:
+    def cpu_seconds(self, *, tasks_only: bool = False) -> float:
         """Of the JVM, with its database, and of the tasks that have ended. Only on Linux."""
         assert self._process
         fields = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()
-        return sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
+        return sum(map(int, fields[13 if tasks_only else 11 : 15])) / os.sysconf("SC_CLK_TCK")
 
     def restart(self) -> None:
         """Starts on the same data, with `secrets` and `env` as they are now."""
@@ -258,7 +259,9 @@ class Engine:
 
     def upload(self, name: str, content: bytes) -> str:
         """Puts a file into internal storage, and returns its URI."""
-        return str(self._ask("upload", path=f"/uploads/{uuid.uuid4().hex}/{name}", bytes=_base64(content)))
+        with NamedTemporaryFile(dir=self.data) as file:  # A request takes no text of over 20 MB.
+            Path(file.name).write_bytes(content)
+            return str(self._ask("upload", path=f"/uploads/{uuid.uuid4().hex}/{name}", file=file.name))
 
     def download(self, uri: str) -> bytes:
         return base64.b64decode(self._ask("download", uri=uri) or "")

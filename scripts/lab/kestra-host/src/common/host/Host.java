@@ -29,6 +29,7 @@ import io.micronaut.context.ApplicationContext;
 import io.micronaut.data.model.Pageable;
 import java.io.BufferedReader;
 import java.io.ByteArrayInputStream;
+import java.io.FileInputStream;
 import java.io.InputStream;
 import java.io.InputStreamReader;
 import java.net.URI;
@@ -98,7 +99,7 @@ public class Host {
                 case "file" -> drain(files().getFileContent(Path.of(text("path"))));
                 case "files" -> files().all().stream().map(file -> file.path()).toList();
                 case "delete_file" -> files().delete(Path.of(text("path"))).size();
-                case "upload" -> storage.put(TENANT, null, new URI(null, null, text("path"), null), bytes());
+                case "upload" -> storage.put(TENANT, null, new URI(null, null, text("path"), null), new FileInputStream(text("file")));
                 case "download" -> drain(storage.get(TENANT, null, URI.create(text("uri"))));
                 case "start" -> engine.start(flow(text("namespace"), text("flow")), map("inputs"), Label.from(this.<String>map("labels")));
                 case "resume" -> resume(executions().findById(TENANT, text("id")).orElseThrow());
