@@ -52,10 +52,11 @@ def test_jobs_of_several_batches_and_a_retry_go_through_a_kill_of_the_engine_to_
     assert (len(account.created), kestra.texts) == (3, [])
     assert len(engine.executions(NAMESPACE, "batch-verify", started_by=on_sandbox)) == 2
     assert kestra.logged(runs[0], f"Collected {account.created[0].id}")
-    manifests = [
-        engine.kv(NAMESPACE, name) for name in engine.kv_keys(NAMESPACE) if name.startswith("batch-sentinel.job.")
-    ]
-    assert (key in [each["key"] for each in manifests], kestra.slack.url in repr([manifests, runs])) == (True, False)
+    keyless = kestra.run("batch-submit", requests=big, notify=False)
+    assert (keyless.outputs["reason"], len(account.created)) == ("sent_under_another_key", 3)
+    stored = {name: engine.kv(NAMESPACE, name) for name in engine.kv_keys(NAMESPACE)}
+    assert key in [each["key"] for name, each in stored.items() if name.startswith("batch-sentinel.job.")]
+    assert kestra.slack.url not in repr([stored, runs, keyless])
 
 
 def test_a_partial_expiry_is_notified_once_and_then_repaired_by_a_run_that_adopts_it(kestra, command):

@@ -101,6 +101,11 @@ def test_two_jobs_of_one_file_each_send_their_own_retry(run, provider):
     assert [run(provider, key=key, retries=1).verdict for key in "ab"] == ["VERIFIED"] * 2
 
 
+def test_a_job_that_retries_all_of_its_requests_does_not_stand_in_its_own_way(run, provider):
+    key = "{{ Kestra stores this with a space between its braces }}"
+    assert run(provider, EXPIRED | {"unrun": 10}, key=key, retries=1).verdict == "VERIFIED"
+
+
 def test_a_folder_that_awaits_one_job_is_not_given_to_another(world, provider):
     account, file = world.account(provider), request_file(provider)
     account.default_script = Script(duration=60)

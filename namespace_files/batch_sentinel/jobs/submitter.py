@@ -125,7 +125,7 @@ class Submitter:
         since, content = order.since if retry else self.now() - REMEMBERED_FOR, order.content
         same = (each for each in self.claims() if each.content == content and each.key != order.work_key)
         # Two jobs of one file may well have the same retry.
-        rivals = (each for each in same if each.at >= since and not (retry and each.round > 1))
+        rivals = (each for each in same if each.at > since and not (retry and each.round > 1))
         return next(filter(self._may_have_answers, rivals), None)
 
     def _may_have_answers(self, claim: Claim) -> bool:
