@@ -25,7 +25,7 @@ class Table(Written, frozen=True, kw_only=True, dict=True):
 
     def to_pandas(self) -> Any:
         """The rows as a pandas DataFrame."""
-        return as_pandas(self.to_arrow())
+        return as_pandas(self.to_arrow(), vars(self)["_joined"])
 
     def __repr__(self) -> str:
         outcomes = ", ".join(f"{count:,} {name}" for name, count in self.counts.items())
@@ -71,4 +71,5 @@ def table(
         written = write_table(folder, Path(out), join=source, id_column=id, encoding=encoding)
     made = Table(**msgspec.structs.asdict(written))
     vars(made)["_rows"] = lambda: rows if out is None else read()[0]
+    vars(made)["_joined"] = join
     return made

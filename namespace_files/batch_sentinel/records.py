@@ -54,7 +54,7 @@ class HasRows:
         encoding: str | None = None,
     ) -> Any:
         """The same rows as `to_arrow`, as a pandas DataFrame."""
-        return as_pandas(self.to_arrow(join=join, id=id, encoding=encoding))
+        return as_pandas(self.to_arrow(join=join, id=id, encoding=encoding), join)
 
 
 class Verdict(HasRows, verdict.Verdict, frozen=True, kw_only=True, dict=True):
@@ -79,9 +79,11 @@ class Collection(HasRows, tolerance.Collection, frozen=True, kw_only=True, dict=
         return f"<Collection {' '.join(filter(None, names))}: {one_line(self.message, _SHOWN)}>"
 
 
-def as_pandas(table: Any) -> Any:
+def as_pandas(table: Any, joined: object) -> Any:
     """With nullable types. By default a rejected row would turn a column of integers into floats."""
     pandas = library("pandas", "to_pandas()", "pandas")
-    return table.to_pandas(
+    frame = table.to_pandas(
         types_mapper=lambda each: {"int64": pandas.Int64Dtype(), "bool": pandas.BooleanDtype()}.get(str(each))
     )
+    # pandas assigns a column by its index, so another would put answers on the wrong rows.
+    return frame.set_axis(joined.index) if isinstance(joined, pandas.DataFrame) else frame

@@ -265,6 +265,72 @@ def test_other_comparisons_are_left_alone(text, prompt):
     assert prompts(write_csv([(1, 5)]), chat(text)) == [("1", prompt)]
 
 
+def holding(value, form):
+    """A table whose second row has this value."""
+    if form == "csv":
+        return write_csv([(1, "3"), (2, value or "")])
+    rows = [{"id": 1, "text": "3"}, {"id": 2, "text": value}]
+    return write("rows.jsonl", jsonl(*rows)) if form == "jsonl" else pd.DataFrame(rows)
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl", "frame"])
+def test_a_null_is_the_same_as_a_blank_cell(form):
+    text = "{{ text | trim }}|{{ text | upper }}|{{ 'Hi ' ~ text }}|{{ text | default('none') }}|{{ text is none }}"
+    assert prompts(holding(None, form), chat(text)) == [("1", "3|3|Hi 3|3|false"), ("2", "||Hi |none|true")]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("{{ text | int }}", "empty or no number.* int\\(0\\)"),
+        ("{{ text < '2026' }}", "compares an empty cell"),
+        ("{{ text is lt('2026') }}", "compares an empty cell"),
+        ("{{ text == none }}", "Write `is none`"),
+        ("{{ 1 + text * 20 }}", "'text' is text, which \\* would repeat"),
+        ("{{ text is gt(7) }}", "compares text with a number"),
+        ("{{ Review text | upper }}", r'write that column as row\["Review text"\]'),
+    ],
+)
+def test_what_would_give_a_wrong_prompt_is_refused(text, cause):
+    source = write_csv([(1, "3", ""), (2, "", "")], ("id", "text", "Review text"))
+    assert re.search(cause, refusal(source, chat(text)))
+
+
+def test_nulls_inside_a_cell_and_numbers_of_pandas():
+    rows = pa.table(
+        {"id": [1], "tags": [["a", None]], "n": [float("nan")], "price": pa.array([19.99], pa.float32()), "k": [2]}
+    )
+    text = "{{ tags | join('+') }} {{ tags }} {{ tags | tojson }} [{{ n }}] {{ price }} {{ 12 / k * k * 2 > k * 3 }}"
+    assert prompts(rows, chat(text)) == [("1", 'a+ ["a",null] ["a", null] [] 19.99 true')]
+    assert "compares an empty cell" in refusal_after_build(rows, "{{ n > 0.2 }}")
+
+
+def refusal_after_build(table, text):
+    Path("requests.jsonl").unlink()
+    return refusal(table, chat(text))
+
+
+@pytest.mark.parametrize("text", ["{{ text[:2] }}", "{{ (text | trim)[0:2] }}", "{{ row['text'][:1 + 1] }}"])
+def test_a_cell_can_be_shortened(text):
+    assert prompts(write_csv([(1, "abcd")]), chat(text)) == [("1", "ab")]
+
+
+def test_a_number_of_the_body_is_not_sent_as_text():
+    template = chat(max_completion_tokens="{{ id | int }}")
+    assert "max_completion_tokens must be a number" in refusal(write_csv(), template)
+
+
+def test_a_column_that_no_row_has_and_a_model_of_bedrock_get_a_note():
+    template = chat("{{ text }} {{ txet | default('-') }}", model="us.anthropic.claude-haiku-4-5-20251001-v1:0")
+    absent, model = batch_sentinel.build(write_csv(), template=template, out="requests.jsonl").notes
+    assert ("no column 'txet'" in absent, "--provider bedrock" in model) == (True, True)
+
+
+def test_commas_in_a_semicolon_header_and_a_wrong_encoding():
+    assert "is UTF-8" in refusal(write("bom.csv", CLEAN.encode("utf-8-sig")), encoding="cp1252")
+    assert prompts(write("rows.csv", "id;text;Price, net, EUR\n1;a;1,5\n")) == [("1", "a")]
+
+
 def test_an_empty_prompt_and_a_misplaced_model_get_a_note():
     source = write_csv([(1, "a"), (2, " "), (3, "")])
     empty, misplaced = batch_sentinel.build(source, template=chat(model="gemini-2.5-flash"), out="requests.jsonl").notes

@@ -48,6 +48,34 @@ def test_every_row_comes_back_in_its_place(world, provider):
     assert bool(alone.notes) == bool(requests.notes)
 
 
+def answered(world, source, **options):
+    world.account("openai")
+    requests = batch_sentinel.build(source, template=chat(), out="requests.jsonl", **options)
+    return batch_sentinel.run(requests, out="results", secrets=world.secrets, clock=world.clock)
+
+
+def test_a_join_does_not_guess_between_two_columns_that_both_have_the_ids(world):
+    source = write_csv(
+        [(1, 3, 1, 1, "a"), (2, 1, 2, 1, "b"), (3, 2, 3, 2, "c")], ("id", "rank", "copy", "stars", "text")
+    )
+    verdict = answered(world, source, id="rank")
+    with pytest.raises(UsageError, match="two columns, 'id' and 'rank'"):
+        verdict.to_pandas(join=source)
+    assert list(verdict.to_pandas(join=source, id="rank")["text"]) == ["a", "b", "c"]
+    assert list(verdict.to_pandas(join=pd.read_csv(source).drop(columns="rank"))["text"]) == ["b", "c", "a"]
+
+
+@pytest.mark.parametrize("columns", [["id", "text"], ["text"]])
+def test_a_column_of_answers_can_be_assigned_to_a_filtered_frame(world, columns):
+    frame = pd.DataFrame({"id": list("abcde"), "text": list("vwxyz")}).iloc[[1, 3, 4]][columns]
+    for answers in (
+        answered(world, frame).to_pandas(join=frame),
+        batch_sentinel.table("results", join=frame).to_pandas(),
+    ):
+        assert list(frame.assign(answer=answers["text"])["answer"]) == ["w", "y", "z"]
+        assert not [name for name in answers.columns if "index" in name]
+
+
 def test_the_commands_print_one_document_and_exit_2_for_bad_data(live_world, command):
     batch = live_world.openai.add(Script(requests=4, failed=1))
     template = write("template.yaml", 'model: m\nmessages: [{role: user, content: "{{ text }}"}]')

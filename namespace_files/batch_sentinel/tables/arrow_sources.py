@@ -1,5 +1,6 @@
 """Parquet files and data frames. Their columns keep their types."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,13 +13,18 @@ from .libraries import library
 from .problems import Problems
 from .source import BLOCK_ROWS, Block, DataFrame, Source, rows_that_fit
 
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+
 
 class Batch(Block):
     def __init__(self, before: int, batch: Any) -> None:
         self.numbers, self._batch = range(before + 1, before + batch.num_rows + 1), batch
 
     def values(self, name: str) -> Sequence[Any]:
-        values: list[Any] = self.native(name).to_pylist()
+        column = self.native(name)
+        if str(column.type) == "float":  # Of 32 bits. As a double, 19.99 would be 19.989999771118164.
+            column = column.cast("string").cast("double")
+        values: list[Any] = column.to_pylist()
         return values
 
     def native(self, name: str) -> Any:
@@ -26,7 +32,8 @@ class Batch(Block):
 
 
 def _columns(schema: Any) -> list[Column]:
-    return [Column(field.name, Kind.MIXED, arrow_type=field.type) for field in schema]
+    own = (field for field in schema if not _PANDAS_INDEX.fullmatch(field.name))
+    return [Column(field.name, Kind.MIXED, arrow_type=field.type) for field in own]
 
 
 def _numbered(batches: Iterator[Any]) -> Iterator[Block]:

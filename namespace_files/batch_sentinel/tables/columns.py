@@ -5,6 +5,7 @@ from datetime import date, time
 from decimal import Decimal
 from enum import Enum, auto
 from itertools import chain, repeat
+from math import isnan
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -95,6 +96,8 @@ def plain(value: Any) -> Any:
         return {str(name): plain(each) for name, each in value.items()}
     if isinstance(value, list | tuple):
         return list(map(plain, value))
+    if isinstance(value, float):
+        return None if isnan(value) else value  # NaN is how pandas marks a missing value.
     if isinstance(value, date | time):
         return value.isoformat()
     return f"{value:f}" if isinstance(value, Decimal) else msgspec.to_builtins(value, enc_hook=str)

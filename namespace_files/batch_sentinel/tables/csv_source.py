@@ -129,12 +129,14 @@ class CsvSource(Source):
                 blank += 1
         else:
             raise TableError(f"{self.name} is empty.")
+        if line.startswith(codecs.BOM_UTF8.decode("latin-1")):
+            raise TableError(f"{self.name} is UTF-8, as its first bytes say. Leave out the encoding.")
         if "\0" in line:
             raise TableError(self._not_text)
         while line.count('"') % 2 and len(line) < 2**16 and (more := file.readline(2**16)):
             line += more  # A name with a line break in it.
         bare = _QUOTED.sub("x", line)
-        delimiter = declared or max(_DELIMITERS, key=bare.count)
+        delimiter = declared or max(_DELIMITERS, key=lambda each: (bare.count(each), each in bare and each != ","))
         spaced = 0 < bare.count(f"{delimiter} ") == bare.count(delimiter)
         lines = chain(re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", line), _lines(file))
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=True)

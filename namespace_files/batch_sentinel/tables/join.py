@@ -1,6 +1,6 @@
 """Finds the answer of each row of a source table, by its id."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import repeat
 
 from ..errors import TableError
@@ -8,6 +8,7 @@ from ..model.answer import Outcome
 from ..model.ids import hashed
 from ..text import counted, one_line
 from .answers import Answers, Key
+from .columns import texts
 from .csv_source import CsvSource
 from .problems import Problems
 from .row_ids import RowIds
@@ -23,11 +24,32 @@ class Join:
         self._source, self._ids = source, RowIds(source, id_column)
         self._problems = Problems(source.name, source.unit)
         self.columns = [each for each in source.columns if not each.name == self._ids.column == ID.name]
-        self.unanswered = 0
+        self.unanswered, self._guessed = 0, id_column is None
 
     def parts(self, answers: Answers, rows: int, *, as_arrow: bool) -> Iterator[Part]:
         """The table's rows in its order. Raises unless every request has exactly one."""
+        if self._guessed and self._ids.column and (rival := self._rival(self._ids.column, answers.places)):
+            raise TableError(
+                f"{self._source.name} has the requests' ids in two columns, '{one_line(self._ids.column, 60)}' and "
+                f"'{one_line(rival, 60)}'. Name the one that the requests were built from with --id (in Python, id=). "
+                "Nothing was written."
+            )
         return self._parts(answers, answers.add_blank(Outcome.MISSING, _NO_RESULT), rows, as_arrow)
+
+    def _rival(self, usual: str, ids: Collection[Key]) -> str | None:
+        """Another column with the same ids in another order, as a rank has. As a rule, the first rows rule all out."""
+        seen: dict[str, set[str]] = {name: set() for name in self._source.names if name != usual}
+        differing, rows = set(), 0
+        for block in self._source.blocks(Problems(self._source.name, self._source.unit)):
+            rows, own = rows + len(block.numbers), list(texts(block.values(usual)))
+            for name in list(seen):
+                seen[name].update(values := list(texts(block.values(name))))
+                differing.update([name] if values != own else [])
+                if len(seen[name]) < rows or not all(each in ids for each in values):
+                    del seen[name]
+            if not (seen and all(each in ids for each in own)):
+                return None
+        return next((name for name in seen if name in differing), None)
 
     def _parts(self, answers: Answers, blank: int, rows: int, as_arrow: bool) -> Iterator[Part]:
         free, ids_of = answers.places, RowIds(self._source, self._ids.column).of

@@ -68,7 +68,7 @@ def build_requests(
         raise UsageError(f"The lines of {owner.title} name no endpoint. Leave it out.")
     source = open_source(table, encoding)
     ids = _RequestIds(source, id_column, owner)
-    lines = Lines(request, _ID_MARKER, Template(body, source))
+    lines = Lines(request, _ID_MARKER, compiled := Template(body, source))
     _require_valid(body, request, owner)
     with staged(out, [table, template], "a request file", _is_request_file) as path, path.open("wb") as file:
         size = _write(source, ids, lines, owner, file)
@@ -77,6 +77,7 @@ def build_requests(
         "To get them back with the results, join them to this table."
     )
     notes = [too_long] if ids.hashed else []
+    notes += (f"{source.no_column(name)} Every row gets its default." for name in sorted(compiled.absent))
     if lines.blank_rows:
         notes.append(
             f"A string of the template is empty for {counted(lines.blank_rows, 'row')}, first in {source.unit} "

@@ -16,7 +16,7 @@ from ..documents import KeyPath, Members
 from ..errors import TableError, UsageError
 from ..text import one_line
 from .columns import as_text, plain, texts
-from .comparisons import GUARD, MixedComparisonError, comparable, guarded
+from .guards import GLOBALS, TAG, TESTS, EmptyCellError, MixedTypesError, Null, guarded, is_empty
 from .problems import Problems
 from .source import Block, Source
 
@@ -24,6 +24,8 @@ _SYNTAX = re.compile(r"\{[{%#]")
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]*?)\s*\}\}")
 _RAW = re.compile(r"(\{%[-+]?\s*raw\s*[-+]?%\}.*?endraw)", re.DOTALL)
 _OPTIONAL = re.compile(r"\bdefault\b|\bdefined\b|\bundefined\b|\|\s*d\b")
+_SLICE = re.compile(r"""\[[^]["']*:[^]["']*\]""")
+_NUMERIC = re.compile(r"max_\w*tokens|temperature|top_[pk]|seed|n|dimensions|\w+_penalty")
 _ROW = "row"
 _OWN_ROW = "__row__"  # The same, under a name that no column hides.
 _FUEL = 1_000_000  # Instructions for one string of one row.
@@ -67,25 +69,54 @@ class _Placeholders:
         return map("".join, zip(*parts, strict=False))
 
 
+def _cell(value: Any) -> Any:
+    """Null is empty text, as in a CSV file."""
+    return "" if value is None else _with_nulls_as(Null(), value)
+
+
+def _with_nulls_as(null: Null | None, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _with_nulls_as(null, each) for name, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_nulls_as(null, each) for each in value]
+    return null if value is None or isinstance(value, Null) else value
+
+
+def _default(value: Any, fallback: Any = "", boolean: bool = False) -> Any:
+    return fallback if is_empty(value) or (boolean and not value) else value
+
+
+def _to_json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(_with_nulls_as(None, value), ensure_ascii=False, indent=indent)
+
+
 class _Jinja:
     """The engine has no loader and gets only JSON values, so a template can reach nothing but its row."""
 
     def __init__(self, text: str, place: str, source: Source) -> None:
         self._place, self._source = place, source
         self._engine = minijinja.Environment(
-            undefined_behavior="strict", fuel=_FUEL, keep_trailing_newline=True, finalizer=as_text, debug=False
+            undefined_behavior="strict",
+            fuel=_FUEL,
+            keep_trailing_newline=True,
+            finalizer=lambda value: as_text(_with_nulls_as(None, value)),
+            debug=False,
+            globals=GLOBALS,
+            tests=TESTS | {"none": is_empty},
+            filters={"default": _default, "d": _default, "tojson": _to_json},
         )
-        self._engine.add_global(GUARD, comparable)
         self._text = self._with_odd_names(text)
         self._engine.add_template("text", self._text)  # A syntax error is found in what the user wrote.
         self._text = _outside_raw(guarded, self._text)
         self._engine.add_template("text", self._text)
-        used = self._engine.undeclared_variables_in_template("text")
+        # MiniJinja overlooks a variable that is only sliced.
+        unsliced = TAG.sub(lambda tag: _SLICE.sub("[0]", tag[0]), self._text)
+        used = set().union(*map(self._engine.undeclared_variables_in_str, (self._text, unsliced)))
         self._whole = {_ROW, _OWN_ROW} & used - {*source.names}
         # The column of each variable.
         self.names = {name: name for name in source.names if self._whole}
         self.names |= {name: column for name in used - self._whole if (column := source.find(name))}
-        self.unknown = used - {*self.names, *self._whole, *self._engine.globals, GUARD}
+        self.unknown = used - {*self.names, *self._whole, *self._engine.globals}
 
     def _with_odd_names(self, text: str) -> str:
         """Lets `{{ Review text }}` name a column here too."""
@@ -100,20 +131,20 @@ class _Jinja:
         rows: list[dict[str, Any]] = [{} for _ in block.numbers]
         for name, column in self.names.items():
             for row, value in zip(rows, block.values(column), strict=True):
-                row[name] = value if type(value) is str else plain(value)
+                row[name] = value if type(value) is str else _cell(plain(value))
             for index in block.lacking(column):
                 del rows[index][name]
         for number, row in zip(block.numbers, rows, strict=True):
             try:
                 yield self._engine.render_template("text", **row | dict.fromkeys(self._whole, row))
-            except MixedComparisonError as error:  # It is the template's fault, so one row is enough.
+            except MixedTypesError as error:
                 problems.add(number, f"{self._place}: {error}")
                 problems.refuse()
-            except minijinja.TemplateError as error:
-                problems.add(number, f"{self._place}: {self._cause(error)}")
+            except (minijinja.TemplateError, EmptyCellError) as error:
+                problems.add(number, f"{self._place}: {error if type(error) is EmptyCellError else self._cause(error)}")
                 yield ""
 
-    def _cause(self, error: minijinja.TemplateError) -> str:
+    def _cause(self, error: Any) -> str:
         """Without the engine's own detail, which may quote a cell."""
         where = (
             f"'{one_line(self._text.encode()[slice(*error.range)].decode(errors='replace'), 60)}'"
@@ -124,6 +155,8 @@ class _Jinja:
             return "it takes too many steps. Shorten its loops."
         if error.kind == "UndefinedError":
             return f"{where} uses a column or a field that this row does not have."
+        if where in ("'int'", "'float'"):
+            return f"{where} is given a cell that is empty or no number. Correct it, or give a fallback, as in int(0)."
         return f"{where} cannot be evaluated for this row ({error.kind})."
 
 
@@ -131,7 +164,11 @@ class Template:
     def __init__(self, body: Members, source: Source) -> None:
         self._body, self._source, self._faults = body, source, list[str]()
         self.strings: dict[str, _Placeholders | _Jinja] = {}  # By their text.
+        self.absent: set[str] = set()  # Columns that it allows for, and that no row has.
         self._compile(body, [])
+        for name in (name for name, value in body.items() if _NUMERIC.fullmatch(str(name)) and type(value) is str):
+            place = documents.locate(body, [name])
+            self._faults.append(f"{place}: {name} must be a number without quotes. It cannot come from a column.")
         if not (self._faults or any(each.names for each in self.strings.values())):
             example = f"{{{{ {one_line(source.names[-1], 40)} }}}}"
             self._faults.append(f"{body.place}: it uses no column, so all requests would be the same. Write {example}.")
@@ -157,12 +194,15 @@ class Template:
         except minijinja.TemplateError as error:
             meant = [name for name in placeholders if name not in names and re.fullmatch(r"\w+( \w+)+", name)]
             fix = "To send {{, {% or {# as it is, put it between {% raw %} and {% endraw %}."
+            if odd := next((name for name in names if not name.isidentifier() and name in text), None):
+                fix = f"Inside an expression, write that column as row[{one_line(json.dumps(odd), 60)}]."
             cause = self._source.no_column(meant[0]) if meant else f"{one_line(error.detail or error.kind)}. {fix}"
             self._faults.append(f"{place}: {cause}")
             return
         # Where a template allows for a missing column, only rendering it can tell.
         certain = compiled.unknown & {*placeholders} if _OPTIONAL.search(text) else compiled.unknown
         self._faults += [f"{place}: {self._source.no_column(name)}" for name in sorted(certain)]
+        self.absent |= compiled.unknown
 
 
 class Lines:

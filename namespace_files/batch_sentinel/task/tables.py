@@ -47,13 +47,16 @@ def _build(job: Job) -> None:
 
 
 def write(job: Job) -> Outputs:
+    from ..tables.formats import open_source
     from ..tables.result_table import write_table
+    from ..tables.row_ids import RowIds
 
     out, join = Path(f"table.{_format(job)}"), _ROWS if job.input("rows") else None
     with job.reading_inputs(pages=True):
-        written = write_table(
-            _RESULTS, out, join=join, id_column=job.input("id_column"), encoding=job.input("encoding")
-        )
+        id_column, encoding = job.input("id_column"), job.input("encoding")
+        if job.input("template"):  # This execution built the requests, so the column is no guess.
+            id_column = RowIds(open_source(_ROWS, encoding), id_column).column
+        written = write_table(_RESULTS, out, join=join, id_column=id_column, encoding=encoding)
     log.info(" ".join([f"Wrote {counted(written.rows, 'row')} to {out}.", *written.notes]))
     return {"file": out.name}
 

@@ -1,5 +1,7 @@
 """Bedrock's record for a row, and the content of its replies. The model belongs to the job, not to the record."""
 
+import re
+
 from msgspec import Raw
 from msgspec.json import Decoder, encode
 
@@ -54,4 +56,9 @@ def _suits(body: Json) -> bool:
     return body.get("anthropic_version") == _VERSION or not body.keys().isdisjoint(("inputText", "inferenceConfig"))
 
 
-ROWS = RowFormat(request=_request, reply=_reply, suits=_suits)
+def _hint(body: Json) -> str | None:
+    is_own_model = re.match(r"(\w+\.)?(anthropic|amazon|meta)\.", str(body.get("model")))
+    return "The model's name is Bedrock's. For that, give --provider bedrock." if is_own_model else None
+
+
+ROWS = RowFormat(request=_request, reply=_reply, suits=_suits, hint=_hint)
