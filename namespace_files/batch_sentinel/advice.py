@@ -11,6 +11,7 @@ _SHOWN_METADATA = 4
 _INPUT_NOT_FOUND = re.compile(r"(cannot|could not|unable to) (find|access) (the )?(input )?file", re.IGNORECASE)
 ENDINGS = {State.COMPLETED: "It ended", State.EXPIRED: "It expired", State.CANCELLED: "It was cancelled"}
 ASK_WHO_CANCELLED = "Ask whoever cancelled it before you submit anything again."
+ADD_TO_LATER_JOB = "Add these requests to a later job, under ids that it does not have."
 SUBMIT_AGAIN = "Fix the cause of the failure, then submit the file again."
 
 

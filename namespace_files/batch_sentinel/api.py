@@ -154,7 +154,9 @@ def verify(
         remember(Entry.of(owner, verdict.batch, verdict.results, settings.pipelines, clock.now(), pipeline))
     if verdict.batch and (verdict or verdict.results):
         local_traces.note_collected(last.candidate.account, verdict.batch.id)
-    if verdict and (not verdict.results.retry if verdict.results else verdict.contract.level == "succeeded"):
+    if verdict and (
+        not (verdict.results.retry or verdict.results.job) if verdict.results else verdict.contract.level == "succeeded"
+    ):
         state_folder.note_verified(last.candidate.account, verdict.batch_id, clock.now())
     return Verdict.of(verdict, out if verdict.results else None)
 
@@ -210,7 +212,7 @@ def collect(
     remember(Entry.of(owner, batch, summary, settings.pipelines, clock.now(), pipeline))
     local_traces.note_collected(owner, batch.id)
     collection = tolerance.applied_to(summary, owner.name)
-    if collection and not collection.retry:
+    if collection and not (collection.retry or collection.job):  # A job vouches for its batches.
         state_folder.note_verified(owner, batch.id, clock.now())
     return Collection.of(collection, out)
 

@@ -1,6 +1,8 @@
 """The same requests under another key, or under none."""
 
 import shutil
+from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -86,14 +88,66 @@ def test_a_job_sends_no_retry_that_was_sent_from_a_copy_of_its_file(world, run, 
     else:
         assert send(copy, **{} if way == "submit" else {"key": "rest"}) == "created"
     ended, created = run(provider, key="k", retries=1, max_batch_requests=3), world.account(provider).created
-    assert (ended.verdict, ended.reason, ended.sizes, len(created)) == ("FAILED", "retried_elsewhere", [6, 4, 0], 2)
+    assert (ended.verdict, ended.reason, ended.sizes, len(created)) == ("FAILED", "retried_elsewhere", [6, 4, 4], 2)
     assert created[1].id in ended.message
 
 
-def test_an_old_retry_file_is_not_sent_after_the_jobs_own_retry(world, run, send, provider):
-    copy = shutil.copy(run(provider, EXPIRED, key="k").out / "retry.jsonl", world.folder / "copy.jsonl")
+@pytest.mark.parametrize("options", [{"retries": 1}, {"max_unusable_pct": 50}], ids=["a retry", "a higher tolerance"])
+@pytest.mark.parametrize("way", ["submit", "run"])
+def test_a_job_that_stopped_early_sends_nothing_of_a_retry_file_that_was_sent(world, run, send, provider, way, options):
+    stopped = run(provider, EXPIRED, key="k", trial=5)
+    copy = shutil.copy(stopped.out / "retry.jsonl", world.folder / "copy.jsonl")
+    assert (stopped.sizes, "without a trial, and with a higher" in stopped.message) == ([1, 9, 9], True)
+    assert send(copy) == "created" if way == "submit" else run(provider, file=copy, key="rest").verdict == "VERIFIED"
+    ended = run(provider, key="k", **options)
+    assert (ended.reason, len(world.account(provider).created)) == ("retried_elsewhere", 2)
+    assert (ended.out / "retry.jsonl").read_bytes() == Path(copy).read_bytes()  # The other run may need it.
+    assert ended.message.count("Nothing more was sent") == 1
+
+
+@pytest.mark.parametrize("stop", [{}, {"trial": 5}], ids=["all was sent", "it stopped early"])
+@pytest.mark.parametrize("key", [{}, {"key": "rest"}])
+def test_a_retry_file_is_not_sent_once_its_job_has_gone_on(world, run, send, provider, stop, key):
+    copy = shutil.copy(run(provider, EXPIRED, key="k", **stop).out / "retry.jsonl", world.folder / "copy.jsonl")
     assert run(provider, key="k", retries=1).verdict == "VERIFIED"
-    assert (send(copy), len(world.account(provider).created)) == ("sent_under_another_key", 2)
+    before = len(world.account(provider).created)
+    assert (send(copy, **key), run(provider, file=copy, **key).reason) == ("sent_under_another_key",) * 2
+    assert len(world.account(provider).created) == before
+    assert send(copy, again=True, **key) == "created"
+
+
+def test_a_retry_that_got_no_answer_blocks_neither_the_job_nor_its_file(world, run, send, provider):
+    account, nothing = world.account(provider), Script(duration=0, ending="expired", unrun=4)
+    copy = shutil.copy(run(provider, EXPIRED, key="k").out / "retry.jsonl", world.folder / "copy.jsonl")
+    account.next_scripts += [nothing, nothing]
+    assert send(copy, key="first") == "created"
+    assert (run(provider, key="k", retries=1).sizes, len(account.created)) == ([6, 4, 4], 3)
+    assert send(copy, key="second") == "created"
+
+
+def test_a_second_key_on_the_same_day_is_told_of_the_first(world, provider):
+    world.account(provider)
+    submit = partial(batch_sentinel.submit, request_file(provider), secrets=world.secrets, clock=world.clock)
+    told = []
+    for key, pause in (("march", 60), ("marhc", DAY), ("april", 0)):
+        told.append("The same requests were submitted" in submit(key=key).message)
+        world.clock.sleep(pause)
+    assert told == [False, True, False]
+
+
+def test_a_dry_run_without_the_key_names_it(world, provider):
+    world.account(provider)
+    in_python(world, {}, file := request_file(provider), key="nightly")
+    assert "under the key nightly" in in_python(world, {}, file, out="other", dry_run=True).message
+
+
+def test_a_folder_that_awaits_a_job_is_not_given_to_the_same_key_at_another_address(world, provider):
+    first, second, file = world.account(provider, "first"), world.account(provider, "second"), request_file(provider)
+    first.default_script = Script(duration=60)
+    assert in_python(world, {}, file, key="k", account="first", once=True).verdict == "PENDING"
+    with pytest.raises(UsageError, match="waiting for the results of this job in the account first"):
+        in_python(world, {}, file, key="k", account="second")
+    assert (in_python(world, {}, file, key="k", account="first").verdict, second.created) == ("VERIFIED", [])
 
 
 def test_two_jobs_of_one_file_each_send_their_own_retry(run, provider):

@@ -200,6 +200,13 @@ def test_an_outage_of_the_files_is_not_waited_out_beyond_the_timeout(world, run)
     assert world.clock.now() - began < 40
 
 
+def test_a_job_says_that_it_waits_for_a_finished_batchs_files(world, run):
+    world.openai.next_scripts.append(Script(duration=0, patch={"output_file_id": None}))
+    seen = []
+    run(request_file("openai"), on_progress=seen.append)
+    assert sum(str(each.event).startswith("Waiting up to") for each in seen) == 1
+
+
 def test_a_timeout_does_not_say_that_a_batch_goes_on_which_could_not_be_read(world, run):
     world.openai.fail(Fault(status=503), path="batches/", times=1000)
     ended = run(request_file("openai"), timeout="5m")

@@ -98,6 +98,17 @@ def test_batches_are_cancelled_by_id_and_a_failure_is_not_passed_off_as_done(liv
     assert (finished.status, results) == (3, [(False, False), (False, True), (True, False)])
 
 
+def test_a_job_whose_batch_was_not_cancelled_says_that_it_may_run_on(live_world, command):
+    account = live_world.openai
+    account.default_script = HALF_DONE
+    request_file("openai", 2)
+    command(*RUN, "--once")
+    account.fail(Fault(status=403), path="/cancel")
+    failed = command("cancel", "--key", "k", "--yes")
+    assert (failed.status, "a batch may still be running" in failed.out) == (3, True)
+    assert command("cancel", "--key", "k", "--yes").out.startswith("CANCELLED")
+
+
 def test_a_killed_process_is_resumed_and_a_terminal_shows_its_progress(live_world, command):
     account = live_world.openai
     account.default_script = HALF_DONE
@@ -171,4 +182,7 @@ def test_a_job_sends_no_retry_that_was_submitted_on_its_own(live_world, command,
     assert command("submit", f"{folder}/retry.jsonl").status == 0
     ended = command(*RUN, "--retries", 1, "--json").json
     assert (ended["verdict"], ended["reason"], len(account.created)) == ("FAILED", "retried_elsewhere", 2)
-    assert (account.created[1].id in ended["message"], ended["results"]["retry"]) == (True, 0)
+    assert (account.created[1].id in ended["message"], "Do not send retry.jsonl again" in ended["next_step"]) == (
+        True,
+        True,
+    )

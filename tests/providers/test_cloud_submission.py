@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -232,7 +233,7 @@ def test_a_job_that_fails_on_a_quota_is_a_full_queue(account, submit):
 def run(world, account, provider):
     def run(file, **options):
         options = {"model": MODELS[provider], "secrets": world.secrets, "clock": world.clock} | options
-        return batch_sentinel.run(file, out="out", **options)
+        return batch_sentinel.run(file, **{"out": "out"} | options)
 
     return run
 
@@ -260,6 +261,26 @@ def test_a_retry_round_that_is_too_small_is_neither_sent_nor_padded_and_the_verd
     assert (verdict.verdict, sizes(account)) == ("FAILED", [100])
     assert "left 3 requests unsent" in verdict.message
     assert len(Path("out/retry.jsonl").read_bytes().splitlines()) == 3
+
+
+@pytest.mark.parametrize("provider", ["bedrock"])
+def test_no_advice_leads_to_a_batch_that_is_too_small(world, account, run):
+    account.default_script = Script(duration=0, answers={"truncated": 3})
+    step = run(file_for("bedrock")).next_step
+    assert ("too few for a batch of 100" in step, "--raise-max-tokens" in step) == (True, False)
+    planned = partial(run, file_for("bedrock", 250), out="other", key="other")
+    highest = planned(dry_run=True).highest_usd
+    assert planned(budget=highest / 10).next_step.endswith("with a higher --budget.")
+    assert "about 150 would fit" in planned(budget=highest * 0.9).next_step
+
+
+@pytest.mark.parametrize("provider", ["bedrock"])
+def test_a_job_names_the_model_that_its_key_was_used_with(account, run):
+    assert run(file_for("bedrock"), key="k")
+    assert (
+        f"these lines with the model {MODELS['bedrock']}"
+        in run(file_for("bedrock"), key="k", model="anthropic.claude-x").message
+    )
 
 
 @pytest.mark.parametrize("provider", ["bedrock"])

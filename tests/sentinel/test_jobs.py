@@ -3,6 +3,7 @@
 import base64
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -229,6 +230,33 @@ def test_the_job_and_the_sentinel_agree_at_the_very_tolerance(world):
     world.configure(pipelines={"p": {"max_unusable_pct": 0.57}})  # 0.57 * 10_000 is below 5_700.
     expired = Script(ending="expired", unrun=57, duration=5)
     assert run(world, "openai", expired, count=10_000, max_batch_requests=None, pipeline="p").verified
+    assert rules(world) == []
+
+
+def test_a_tolerance_also_holds_where_the_provider_gives_no_counts(world):
+    world.account("together").next_scripts.append(EXPIRED)
+    world.configure(pipelines={"p": {"max_unusable_pct": 30}})
+    file = write(*(line("together", f"r{number}") for number in range(20)))
+    assert batch_sentinel.run(file, out="out", pipeline="p", secrets=world.secrets, clock=world.clock)
+    assert rules(world) == []
+
+
+@pytest.mark.parametrize("count", [10, 30])
+def test_a_job_whose_retry_file_another_job_has_answered_is_no_alarm(world, provider, count):
+    assert not run(world, provider, EXPIRED, count=count)
+    assert rules(world)
+    assert batch_sentinel.run("out/retry.jsonl", out="rest", key="rest", secrets=world.secrets, clock=world.clock)
+    assert rules(world) == []
+
+
+def test_a_batch_that_failed_on_its_model_is_repaired_by_one_with_another(world):
+    world.account("gemini").next_scripts.append(Script(duration=0, ending="failed"))
+    given = {"secrets": world.secrets, "clock": world.clock}
+    submit = partial(batch_sentinel.submit, write(line("gemini", "a")), key="k", **given)
+    assert submit(model="gemini-2.5-flsh")
+    assert rules(world)
+    assert "the same lines with another model" in submit(model=model_for("gemini")).message
+    assert world.verify(submit(model=model_for("gemini"), again=True).batch_id)
     assert rules(world) == []
 
 

@@ -173,7 +173,7 @@ def submit_command(
     (owner,) = loaded.open_accounts(os.environ, account)
     file = str(out / RETRY_FILE)
     file = f"./{file}" if file.startswith("-") else file
-    if not (submission := owner.provider.submission):
+    if not (submission := owner.provider.submission) or summary.retry < submission.min_requests:
         return None
     batch_id = summary.batch_id or ""
     known = state_folder.known_requests(owner, batch_id) if submission.model_on_batch and batch_id else None

@@ -186,9 +186,12 @@ def _lines(results: list[cancelling.Cancelled], found: cancelling.Found) -> Iter
                 else f"{each.batch_id} was {each.status_before} already."
             )
     yield from found.doubts
-    if found.jobs:
+    if found.doubts or any(each.problem for each in results):
+        stopped = "The job submits nothing more, but a" if found.jobs else "A"
+        yield f"{stopped} batch may still be running, and is billed. Fix the cause, and cancel again."
+    elif found.jobs:
         yield "The job submits nothing more. Its `run` command collects what was finished."
     elif any(each.cancelled for each in results):
         yield "What was finished is paid for. Collect it once the provider has stopped."
-    elif not (results or found.doubts):
+    elif not results:
         yield "Nothing of this key is running."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ..model.marks import PIPELINE_METADATA
 from ..prices.ceilings import NoCeilingError, highest_usd
-from ..prices.cost import dollars
+from ..prices.cost import dollars_beside
 from ..prices.rates import Price, Pricing
 from ..providers.base import Provider
 from ..settings import Settings
@@ -23,16 +23,17 @@ class PipelineBudget:
     def objection(self, provider: Provider, file: RequestFile, now: float) -> tuple[str, str] | None:
         """A reason and a message, unless the batch fits."""
         assert provider.submission
-        budget = f"budget of {dollars(self.usd)} of the pipeline {self.pipeline}"
+        whose = f"of the pipeline {self.pipeline}"
         pricing = Pricing([provider.billing], now, file.model, self.prices)
         try:
             highest = highest_usd(provider.submission, pricing, file.lines())
         except NoCeilingError as error:
-            return error.reason, f"The {budget} cannot be kept, because {error}. {error.fix}."
+            return error.reason, f"The budget {whose} cannot be kept, because {error}. {error.fix}."
         if highest <= self.usd:
             return None
         advice = "Raise `budget_usd`, or run the file as a job in smaller batches."
-        return OVER_BUDGET, f"The batch could cost {dollars(highest)}, which is over the {budget}. {advice}"
+        cost, limit = dollars_beside(highest, self.usd)
+        return OVER_BUDGET, f"The batch could cost {cost}, which is over the budget of {limit} {whose}. {advice}"
 
 
 def budget_for(settings: Settings, labels: Mapping[str, str]) -> PipelineBudget | None:

@@ -20,7 +20,7 @@ from ..results.tolerance import describe
 from ..rules.catalog import Catalog
 from ..rules.judge import Judge
 from ..text import counted
-from ..times import MINUTE, epoch_seconds, iso
+from ..times import MINUTE, epoch_seconds, iso, span
 from ..verification import receipt as receipts
 from ..verification.candidates import DEFAULT_LEVEL, REQUESTS_IN_FILE, Candidate, read_intent
 from ..verification.decision import VerdictName
@@ -162,6 +162,7 @@ class Batches:
 
     def _take(self, part: Part, poll: JudgedPoll, *, read: bool = False) -> None:
         sight, batch, now = self._sight(part), poll.decision.batch, self.clock.now()
+        was_ended = sight.ended
         if batch and batch.never_ran and not part.tally:
             return self._never_ran(part, poll, batch)
         if batch:
@@ -183,6 +184,8 @@ class Batches:
         problem = poll.decision.ruling.problem or poll.poll.outage
         if problem and not sight.trouble:
             self.note(f"{part.batch_id} could not be read, and will be tried again. {problem.message}.")
+        if batch and batch.ended and poll.decision.ruling.changes_at and not (problem or was_ended):
+            self.note(f"Waiting up to {span(poll.decision.ruling.changes_at - now)} for the files of {part.batch_id}.")
         sight.watch, sight.trouble = poll.decision.watch, problem.message if problem else None
         sight.due = now + (pause_after(poll, now) if problem else self._pause(part, poll, now))
         return None

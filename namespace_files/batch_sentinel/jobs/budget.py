@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from ..prices.ceilings import NoCeilingError, highest_usd
-from ..prices.cost import dollars, usd_sum
+from ..prices.cost import dollars, dollars_beside, usd_sum
 from ..prices.rates import Pricing
 from ..providers.base import Provider
 from ..text import counted
@@ -60,9 +60,10 @@ def over_budget(manifest: Manifest, need: Need | None, policy: Policy) -> Stop |
         or usd_sum([used := committed(manifest), need.usd]) <= policy.budget_usd
     ):
         return None
-    budget = f"the budget of {dollars(policy.budget_usd)}"
+    cost, limit = dollars_beside(need.usd, policy.budget_usd)
+    budget = f"the budget of {limit}"
     room = f"and {dollars(used)} of {budget} is used" if used else f"which is over {budget}"
-    return Stop(OVER_BUDGET, f"A batch of {counted(need.requests, 'request')} could cost {dollars(need.usd)}, {room}.")
+    return Stop(OVER_BUDGET, f"A batch of {counted(need.requests, 'request')} could cost {cost}, {room}.")
 
 
 def requests_that_fit(manifest: Manifest, need: Need | None, policy: Policy) -> int:

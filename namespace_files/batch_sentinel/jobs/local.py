@@ -4,7 +4,8 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -27,11 +28,11 @@ from ..verification.decision import VerdictName
 from ..verification.job_receipt import JobReceipt, Stage, Stop, read_any
 from . import state_folder as records
 from .adoption import ALREADY_FINISHED
+from .claims import content_of
 from .manifest import Manifest
 from .merge import read_summary
-from .messages import RETRIED_ELSEWHERE
 from .opening import Call, Survey, Terms, begin, damaged, fitted, survey
-from .order import Order, Submission, record_name
+from .order import Order, Submission, origin_of, record_name
 from .parts import Errand
 from .planner import Finish, Wait
 from .policy import Policy
@@ -135,7 +136,12 @@ class LocalJob:
             retries = {path.name: path for path in (self.out / WORK_FOLDER).glob("requests-*.jsonl")}
             self._check_folder(*begun)
             rounds = Rounds(begun[0], account.provider, Workspace(scratch, given=retries))
-            return preview(rounds, self.policy_in(account), account.name, self.clock.now())
+            verdict = preview(rounds, self.policy_in(account), account.name, self.clock.now())
+        content, new = content_of(account, found.digest), not (self.key or self.again or begun[0].parts)
+        if new and (key := next((each.key for each in records.claims() if each.content == content), None)):
+            step = f"These requests were submitted under the key {key}, so a run without a key may be refused."
+            return msgspec.structs.replace(verdict, next_step=step if key != found.digest else None)
+        return verdict
 
     def run(self, *, once: bool) -> JobVerdict:
         with writing_to(self.out), ExitStack() as stack:
@@ -233,7 +239,8 @@ class LocalJob:
             view.only_adopt = Stop(
                 ALREADY_FINISHED,
                 f"{self.out} has this job's results of {iso(receipt.judged_at)}, and the record of its batches has "
-                "expired or is gone. Nothing was sent. Use those results, or give another --out to pay again.",
+                "expired, is gone or is another account's. Nothing was sent. Use those results, or give another --out "
+                "to pay again.",
             )
 
     @contextmanager
@@ -244,10 +251,10 @@ class LocalJob:
         if not _take(lock):
             raise UsageError(f"Another job is running in {self.out}. Use a separate folder for each job.")
         try:
-            if (before := self._owner()) and before.job != owner.job:
+            if (before := self._owner()) and (before.job, before.manifest) != (owner.job, owner.manifest):
                 other = ManifestFile(before.manifest).read() or _read_manifest(work / _MANIFEST_COPY)
                 if isinstance(other, Manifest) and other.id == before.job:
-                    self._require_free(other, work, same_key=before.manifest == owner.manifest)
+                    self._require_free(other, work, before, owner)
                 for path in [*work.glob("*.jsonl"), *work.glob(_MANIFEST_COPY)]:
                     path.unlink()
             for path in sections.iterdir():
@@ -258,12 +265,18 @@ class LocalJob:
         finally:
             lock.release()
 
-    def _require_free(self, other: Manifest, work: Path, *, same_key: bool) -> None:
-        ways = f"To continue it, give that key as {TERMS.key}. Use a separate folder for each job."
+    def _require_free(self, other: Manifest, work: Path, before: _Owner, owner: _Owner) -> None:
+        job, way = f"the job {other.key}", f"give that key as {TERMS.key}"
+        if other.key == other.digest:
+            job, way = "a job without a key", f"leave out {TERMS.key}"
+        if before.manifest != owner.manifest and other.key == (self.key or owner.survey.digest):
+            job = f"this job in the account {before.survey.account}, which then had another address than this run's"
+            way = "use that account, with the same settings and variables"
+        ways = f"To continue it, {way}. Use a separate folder for each job."
         if any(work.glob("batch-*-usable.jsonl")):
-            raise UsageError(f"{self.out} has the results of the job {other.key}. {ways}")
-        if other.at_stage(Stage.OPEN, Stage.SENT) and not same_key:
-            raise UsageError(f"{self.out} is waiting for the results of the job {other.key}. {ways}")
+            raise UsageError(f"{self.out} has the results of {job}. {ways}")
+        if other.at_stage(Stage.OPEN, Stage.SENT) and before.manifest != owner.manifest:
+            raise UsageError(f"{self.out} is waiting for the results of {job}. {ways}")
 
 
 class _Run:
@@ -342,30 +355,27 @@ class _Run:
             except LostRequestsError as error:
                 self._view.stop = Stop("requests_lost", str(error), interrupted=True)
                 return
-            if errand.create and part.round > 1 and (stop := self._retried_elsewhere()):
-                self._view.only_adopt, self._view.doubt = stop, stop.message
-                errand = msgspec.structs.replace(errand, create=False)
-            if errand.create:  # An earlier run may have offered these requests, and this one may not reach its end.
-                (self._job.out / RETRY_FILE).unlink(missing_ok=True)
-            order = errand.placing(Order(self._account, file, errand.key, errand.named, labels=errand.labels))
-            again = errand.again_for or False
+            order = errand.placing(Order(self._account, file, errand.key, errand.named, self._origin, errand.labels))
+            # The folder that a retry file came from also shows one that has only a single batch's requests.
+            collected = [str(each.batch_id) for each in self._manifest.parts if each.round < part.round]
             outcome = records.submit(
-                order, self._clock, warn=self._note, again=again, adopt=errand.adopt, create=errand.create
+                replace(order, offered=[*order.offered, *collected]),
+                self._clock,
+                warn=self._note,
+                again=errand.again_for or False,
+                adopt=errand.adopt,
+                create=errand.create,
+                # An earlier run may have offered these requests, and this one may not reach its end.
+                before_sending=lambda: (self._job.out / RETRY_FILE).unlink(missing_ok=True),
             )
             runner.parts.submitted(errand, outcome)
             self._save(copy=True)
 
-    def _retried_elsewhere(self) -> Stop | None:
-        """By the folder that a file came from. That also shows a part of the retry, which its content does not."""
-        own = {self._manifest.name, *(part.batch_id for part in self._manifest.parts if part.batch_id)}
-        for _, intent in records.intents_of(self._account):
-            if intent.resends in own:
-                return Stop(
-                    RETRIED_ELSEWHERE,
-                    f"No retry was sent, because the {RETRY_FILE} of {intent.resends} was submitted on its own "
-                    f"({intent.batch_id or 'outcome unknown'}).",
-                )
-        return None
+    @cached_property
+    def _origin(self) -> Summary | None:
+        """One whose file is the whole of its own requests again would not let this job adopt its batch."""
+        origin = origin_of(self._job.file, self._manifest.requests)
+        return origin if origin and origin.retry < origin.requests else None
 
     def _finished_receipt(self) -> JobReceipt | None:
         """If `out` has a usable answer to every request. The working files are then gone, and are not needed."""
@@ -390,7 +400,8 @@ class _Run:
     def _clean_up(self, verdict: JobVerdict) -> None:
         manifest, now = self._manifest, self._clock.now()
         if verdict and verdict.results and not verdict.results.retry:
-            for part in (each for each in manifest.parts if each.replaces):
+            first = manifest.at_stage(Stage.COLLECTED)[0]  # It stands for the job, which may be another's retry.
+            for part in (each for each in manifest.parts if each.replaces or each is first):
                 records.note_verified(self._account, str(part.batch_id), now)
             _forget_old(now)
         # Otherwise a later run may go on, after the provider has deleted the results.

@@ -87,6 +87,7 @@ class Round(msgspec.Struct, frozen=True, kw_only=True):
     accept: list[str] = []
     max_tokens: int | None = None
     checks: str = ""
+    digest: str = ""  # Of its requests, as preflight takes it.
 
     def takes(self, outcome: str) -> bool:
         return any(loss.outcome == outcome for loss, _ in self.taken)
@@ -111,6 +112,7 @@ class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     queues: dict[str, Queue] = {}  # By model.
     agains: list[str] = []  # The runs that asked to submit again, so that a restart of one does not ask once more.
     anew_for: str | None = None  # The one that began this job in the place of an earlier one.
+    offered: list[str] = []  # The digests of its latest retry files, which someone may submit on their own.
     retries: int = 0  # Of the latest run.
     budgeted_in: str | None = None  # The pipeline of the latest run that had both a pipeline and a budget.
     cancelled_with: int | None = None  # `retries` when it was cancelled. Only a run that asks for more continues it.

@@ -34,9 +34,11 @@ class Wording:
     adopt: str
     key: str
 
-    def created(self, intent: Intent, skew: float) -> Submission:
-        message = f"It has {counted(self.order.file.count, 'request')}."
-        return self._with_batch(Status.SUBMITTED, "created", message, intent, skew, verifiable=True)
+    def created(self, intent: Intent, skew: float, twin: Claim | None) -> Submission:
+        also = f"The same requests were submitted {_under(twin)}. If that was not meant, cancel one." if twin else ""
+        message = f"It has {counted(self.order.file.count, 'request')}. {also}".rstrip()
+        outcome = self._with_batch(Status.SUBMITTED, "created", message, intent, skew, verifiable=True)
+        return replace(outcome, detail=replace(outcome.detail, twin=also))
 
     def adopted(self, found: Adoption) -> Submission:
         batch, at, obstacle = found.batch, found.submitted_at, found.obstacle
@@ -99,8 +101,9 @@ class Wording:
 
     def key_taken(self, intent: Intent) -> Submission:
         at, batch = iso(intent.at), intent.batch_id or "outcome unknown"
+        what = "the same lines with another model" if intent.digest == self.order.file.digest else "other content"
         message = (
-            f"This key was used at {at} for other content ({batch}). "
+            f"This key was used at {at} for {what} ({batch}). "
             f"Choose another key, or reuse it for this file with {self.again}."
         )
         if intent.mark and not self.order.mark:  # That batch may have only a part of this very file.
@@ -113,20 +116,23 @@ class Wording:
         return self._ending(Status.REFUSED, "key_has_other_content", message, detail=detail)
 
     def claimed(self, claim: Claim) -> Submission:
-        sent = f"at {iso(claim.at)} under the key {claim.key} ({claim.batch_id or 'outcome unknown'})"
-        if self.order.mark and self.order.mark.round > 1:
-            message = f"No retry was sent, because its requests were submitted on their own, {sent}."
-            return self._ending(Status.REFUSED, RETRIED_ELSEWHERE, message)
-        ways = (
-            f"To go on with that batch, give that key as {self.key}.",
-            f"To continue that job, run it with that key as {self.key}.",
-            "That job has sent them as its retry, so run it again to get their answers.",
-        )
-        message = (
-            f"These requests were submitted {sent}, and this run has no key. Nothing was sent. "
-            f"{ways[min(claim.round, 2)]} To pay for them again, give a new {self.key}."
-        )
+        if claim.kind == "rest":
+            message = (
+                f"These requests are the retry file of a job that has gone on with them, {_under(claim)}. Nothing was "
+                f"sent. Run that job again to get its results and what is still left. To pay anyway, use {self.again}."
+            )
+        else:
+            way = "run it with" if claim.kind == "job" else "give"
+            message = (
+                f"These requests were submitted {_under(claim)}, and this run has no key. Nothing was sent. "
+                f"To go on with that {claim.kind}, {way} that key as {self.key}. "
+                f"To pay for them again, give a new {self.key}."
+            )
         return self._ending(Status.REFUSED, "sent_under_another_key", message)
+
+    def retried_elsewhere(self, claim: Claim) -> Submission:
+        message = f"Nothing more was sent, because requests of its retry file were submitted {_under(claim)}."
+        return self._ending(Status.REFUSED, RETRIED_ELSEWHERE, message)
 
     def not_adoptable(self, batch_id: str, why: object) -> Submission:
         return self._ending(Status.REFUSED, "not_adoptable", f"{batch_id} cannot be adopted. {why}.")
@@ -190,6 +196,11 @@ class Wording:
     def _ending(self, status: Status, reason: str, message: str, **members: Any) -> Submission:
         account, key = self.order.account.name, self.order.key
         return Submission(status=status, reason=reason, message=message, account=account, key=key, **members)
+
+
+def _under(claim: Claim) -> str:
+    batch = f"{'' if claim.kind == 'batch' else 'in a job with '}{claim.batch_id or 'an unknown outcome'}"
+    return f"at {iso(claim.at)} under the key {claim.key} ({batch})"
 
 
 def _detail(error: Exception, *, untried: bool) -> Detail:

@@ -95,7 +95,8 @@ def begin(
         if policy.trial and 0 < (rest := found.sections[0].requests - policy.trial) < policy.min_batch_requests:
             fewest = f"the provider takes no batch of fewer than {policy.min_batch_requests:,}"
             left = counted(rest, "request")
-            return Stop("too_few_requests", f"The trial would leave {left}, and {fewest}. Nothing was sent.")
+            way = "Make the trial smaller, or leave it out."
+            return Stop("too_few_requests", f"The trial would leave {left}, and {fewest}. {way} Nothing was sent.")
         manifest = _new(found, call, policy, view)
         if stored and stored.digest == found.digest:  # It waited for the queue.
             manifest.queues, manifest.throttled = stored.queues, stored.throttled
@@ -151,10 +152,13 @@ def _refusal(stored: Manifest, found: Survey, policy: Policy, view: View, terms:
     since = iso(stored.parts[0].at)
     if stored.digest != found.digest:
         way = f"To reuse the key for this file, use {terms.anew}" if stored.finished else "That job has not finished"
+        ours, what, original = stored.rounds[0].sections, "another request file", "the original file"
+        if [each.digest for each in ours] == [each.digest for each in found.sections]:
+            what, original = f"these lines with the model {ours[0].model}", "that model"
         return Stop(
             OTHER_CONTENT,
-            f"This key has been the job of another request file since {since}. Nothing was sent. "
-            f"Give the original file to continue that job, or give this one its own {terms.key}. {way}.",
+            f"This key has been the job of {what} since {since}. Nothing was sent. "
+            f"Give {original} to continue that job, or give this one its own {terms.key}. {way}.",
         )
     if view.again_for and not (view.for_retry or _stuck(stored)):
         return Stop(

@@ -54,6 +54,7 @@ class Detail(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     # Of the other content that the key was used for.
     digest: str | None = None
     mark: Mark | None = None
+    twin: str = ""  # A sentence, if another key has just sent the same requests.
 
 
 class Submission(msgspec.Struct, frozen=True, kw_only=True):
@@ -84,7 +85,10 @@ class Order:
     mark: Mark | None = None
     since: float = 0  # The key can have no batch that was created before this.
     budget: PipelineBudget | None = None  # A job keeps its own.
-    sections: Sequence[str] = ()  # The digests of its whole round, if it is part of a job.
+    digest: str = ""  # Of the whole work, as preflight takes it. For a part, that is its job's.
+    # What others may have sent in its job's place, and since when: retry files, by their digest or their batch.
+    offered: Sequence[str] = ()
+    began: float = 0
 
     def __post_init__(self) -> None:
         longest = self.submission.longest_metadata_name
@@ -104,16 +108,6 @@ class Order:
     def endpoint(self) -> str | None:
         """Where its batch shows one that can be compared with it."""
         return self.file.endpoint if "endpoint" in self.account.provider.shows else None
-
-    @property
-    def content(self) -> str:
-        """The same for the same requests, whatever their key and however a job cuts them into batches."""
-        return record_name(self.account, " ".join((*(self.sections or [self.file.digest]), self.model or "")))[-20:]
-
-    @property
-    def work_key(self) -> str:
-        """The key that the caller knows it by. The later parts of a job have keys of their own."""
-        return self.mark.key if self.mark else self.key
 
     def matches(self, intent: Intent) -> bool:
         """Whether that call was for the same work."""
@@ -190,7 +184,15 @@ def read_order(
     account, file = account_for(found, accounts), found.file(path)
     require_a_key([account])
     require_settings(account)
-    return Order(account, file, key or found.digest, key is not None, _origin(file), labels or {})
+    return Order(
+        account,
+        file,
+        key or found.digest,
+        key is not None,
+        origin_of(path, file.count),
+        labels or {},
+        digest=found.digest,
+    )
 
 
 def preflight_for(
@@ -212,15 +214,15 @@ def preflight_for(
     return found
 
 
-def _origin(file: RequestFile) -> Summary | None:
-    path = file.path.resolve()
-    if path.name != RETRY_FILE:
+def origin_of(path: Path, count: int) -> Summary | None:
+    """The summary of the batch or job whose retry.jsonl this is."""
+    if (path := path.resolve()).name != RETRY_FILE:
         return None
     try:
         summary = msgspec.json.decode(path.with_name(SUMMARY_FILE).read_bytes(), type=Summary)
     except (OSError, ValueError):
         return None
-    return summary if summary.batch_id and summary.retry == file.count else None
+    return summary if summary.batch_id and summary.retry == count else None
 
 
 def account_for(found: Preflight, accounts: list[Account]) -> Account:
@@ -239,5 +241,7 @@ def _taker(shape: SubmissionApi, accounts: list[Account]) -> Account:
         return fitting[0]
     if fitting:
         names = ", ".join(account.name for account in fitting)
-        raise UsageError(f"The shape of the lines fits {names}. Name the account, so that no prompt goes astray.")
+        raise UsageError(
+            f"The shape of the lines fits {names}. Name one with --account, so that no prompt goes astray."
+        )
     raise UsageError(f"The lines are shaped for {shape.title}, which fits no account. Add one, or change the lines.")

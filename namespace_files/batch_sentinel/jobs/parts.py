@@ -17,7 +17,7 @@ from ..verification.job_receipt import Stage, Stop
 from .adoption import ALREADY_FINISHED
 from .budget import highest_cost, over_budget, sent_parts, unknown_share
 from .manifest import Gap, Manifest, Part
-from .messages import NO_BATCH, RETRIED_ELSEWHERE
+from .messages import NO_BATCH
 from .opening import OTHER_CONTENT
 from .order import Detail, Hindrance, Order, Status, Submission
 from .pacing import Queue, after_refusal
@@ -33,6 +33,7 @@ RETRY_KEY_PREFIX = "retry-of-"
 _OUTAGE_PATIENCE, _PAUSES = 30 * MINUTE, (5, 5 * MINUTE)
 # An earlier run's retry round depends on which of these it accepted.
 _PAID_AND_RESENT = (Outcome.EMPTY, Outcome.OFF_SCHEMA)
+_PLACE = ("named", "mark", "since", "digest", "offered", "began")
 QUESTIONS = ("ambiguous", "damaged_record", "batch_not_found", "not_listed_yet")
 
 
@@ -43,7 +44,9 @@ class Errand(msgspec.Struct, frozen=True, kw_only=True):
     named: bool
     mark: Mark
     since: float
-    sections: list[str] = []  # The digests of those of its round.
+    digest: str
+    offered: list[str]
+    began: float
     labels: dict[str, str]
     model: str | None  # Where the lines need not name it.
     create: bool
@@ -51,7 +54,7 @@ class Errand(msgspec.Struct, frozen=True, kw_only=True):
     adopt: str | None
 
     def placing(self, order: Order) -> Order:
-        return replace(order, named=self.named, mark=self.mark, since=self.since, sections=self.sections)
+        return replace(order, **{name: getattr(self, name) for name in _PLACE})
 
 
 @dataclass
@@ -94,7 +97,9 @@ class Parts:
             named=bool(view.named or view.resumed or earlier),
             mark=mark,
             since=(earlier[-1].created_at or 0) if earlier else 0,
-            sections=[each.digest for each in manifest.rounds[part.round - 1].sections],
+            digest=manifest.digest,
+            offered=list(dict.fromkeys(filter(None, [*manifest.offered, manifest.rounds[part.round - 1].digest]))),
+            began=(earlier[0].created_at or 0) if earlier else 0,
             labels=self.policy.labels,
             model=manifest.section(part).model if submission_of(self.rounds.provider.name).model_on_batch else None,
             create=step.create and not view.only_adopt,
@@ -127,7 +132,7 @@ class Parts:
             if not view.fresh:  # The wait to learn what an earlier call did is over, and was no part of this failure.
                 view.failing_since = None
             self.manifest.unexplored &= outcome.status is not Status.REFUSED or outcome.reason == "not_adoptable"
-        view.fresh, view.doubt = False, outcome.message if outcome.reason == RETRIED_ELSEWHERE else view.doubt
+        view.fresh = False
         return self._hindered(part, outcome)
 
     def _is_answered(self, part: Part) -> bool:
@@ -228,9 +233,8 @@ class Parts:
         else:
             part.at = min(part.at, epoch_seconds(part.started_at) or part.created_at or inf)
         retry = f", in round {part.round}" if part.round > 1 else ""
-        self.note(
-            f"{'Submitted' if own else 'Adopted'} {part.batch_id} with {counted(part.requests, 'request')}{retry}."
-        )
+        sent = f"{'Submitted' if own else 'Adopted'} {part.batch_id} with {counted(part.requests, 'request')}{retry}."
+        self.note(f"{sent} {outcome.detail.twin}".rstrip())
 
     def _stop_exploring(self, part: Part, doubt: str | None) -> None:
         self.manifest.parts.pop()

@@ -9,7 +9,7 @@ from ..text import counted, percents
 from ..times import DAY, span
 from ..verification.job_receipt import CANNOT_PASS, Stage, Stop
 from .budget import over_budget
-from .manifest import Gap, Loss, Manifest, Part
+from .manifest import Gap, Manifest, Part
 from .pacing import Queue, Traffic, room
 from .policy import Policy
 from .view import View
@@ -203,12 +203,13 @@ def _stops(manifest: Manifest, view: View, policy: Policy) -> Iterator[Stop]:
     yield from filter(None, [over_budget(manifest, view.need, policy)])
 
 
+def lost_for_good(manifest: Manifest, policy: Policy) -> int:
+    may_retry, losses = len(manifest.rounds) <= policy.retries, manifest.outstanding().items()
+    return sum(n for loss, n in losses if not (policy.accepts(loss) or (may_retry and policy.redoes(loss))))
+
+
 def _lost_causes(manifest: Manifest, policy: Policy) -> Iterator[Stop]:
-    may_retry, limit = len(manifest.rounds) <= policy.retries, policy.tolerance.max_unusable_pct
-
-    def for_good(losses: list[tuple[Loss, int]]) -> int:
-        return sum(n for loss, n in losses if not (policy.accepts(loss) or (may_retry and policy.redoes(loss))))
-
+    limit = policy.tolerance.max_unusable_pct
     first_round = len(manifest.rounds) == 1
     if (
         first_round
@@ -224,7 +225,7 @@ def _lost_causes(manifest: Manifest, policy: Policy) -> Iterator[Stop]:
             hopeless = not usable([part], policy) and not any(policy.redoes(loss) for loss, _ in tally.losses)
             why = f"The batch {part.batch_id} has no usable answer, and a retry would not help."
             yield from [Stop("no_usable_answer", why)] if hopeless else []
-    if not policy.allows(lost := for_good(list(manifest.outstanding().items())), manifest.requests):
+    if not policy.allows(lost := lost_for_good(manifest, policy), manifest.requests):
         share, most = percents(lost * 100 / manifest.requests, limit)
         yield Stop(CANNOT_PASS, f"It cannot pass: {share} of its requests will stay unusable (limit {most}).")
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import msgspec
 
+from ..advice import ADD_TO_LATER_JOB
 from ..errors import UsageError
 from ..model.decoding import ANY_JSON, UNDECODABLE, member
 from ..providers import PROVIDERS
@@ -221,7 +222,7 @@ class _Scan:
             self.note(None, "empty_file", "The file holds no requests.")
         elif submission and self.requests < submission.min_requests and not self.problems:
             fewest = f"{submission.title} takes at least {submission.min_requests:,} requests in a batch"
-            self.note(None, "too_few_requests", f"{fewest}, and the file has {self.requests:,}.")
+            self.note(None, "too_few_requests", f"{fewest}, and the file has {self.requests:,}. {ADD_TO_LATER_JOB}")
 
     def _check_line(self, number: int, line: bytes) -> Reading:
         """In full. A line without a problem stands for all that have its shape."""

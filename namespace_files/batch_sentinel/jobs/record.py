@@ -29,13 +29,15 @@ class Sent(msgspec.Struct, frozen=True):
 
 
 class Claim(msgspec.Struct, frozen=True):
-    """What a key was used for, so that a run under another key or none does not pay for it again by mistake."""
+    """Requests that a key has sent, so that a run under another key or none does not pay for them by mistake."""
 
     content: str
+    # The batch has them all, or is one of their job's, or is of a job that had offered them in its retry.jsonl.
+    kind: Literal["batch", "job", "rest"]
     key: str
-    round: int  # Of its job. 0 for a batch on its own.
-    at: float
-    batch_id: str | None
+    owner: str  # A digest of the key, since Kestra changes some texts.
+    at: float = 0
+    batch_id: str | None = None
 
 
 class Intent(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -56,19 +58,11 @@ class Intent(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forb
     provider_clock: bool = False  # Its times are the provider's. Earlier releases wrote those of their own machine.
     since: float | None = None  # Its batch cannot have been created earlier.
     retry_of: str | None = None  # The batch whose missing answers it retries in full.
-    resends: str | None = None  # The batch or job whose retry.jsonl it is, even if that leaves answers missing.
     sent: Sent | None = None
     verified_at: float | None = None
     mark: Mark | None = None  # Its place in a job.
     labels: dict[str, str] = {}  # The caller's metadata, which not every provider keeps.
-    content: str | None = None  # See `Order.content`.
-    key: str | None = None  # Of its job, if it has one.
-
-    @property
-    def claim(self) -> Claim | None:
-        if not (self.content and self.key):
-            return None
-        return Claim(self.content, self.key, self.mark.round if self.mark else 0, self.at, self.batch_id)
+    claims: list[Claim] = []  # Without its time and its batch.
 
     @property
     def counts_from(self) -> float:
@@ -163,7 +157,8 @@ class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     @property
     def claims(self) -> list[Claim]:
-        return [claim for part in self.parts for intent in part.intents if (claim := intent.claim)]
+        intents = (intent for part in self.parts for intent in part.intents)
+        return [replace(each, at=intent.at, batch_id=intent.batch_id) for intent in intents for each in intent.claims]
 
     @property
     def open(self) -> Intent | None:

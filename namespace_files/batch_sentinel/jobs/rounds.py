@@ -15,10 +15,12 @@ from ..verification.job_receipt import Stage
 from .manifest import Gap, Manifest, Part, Round
 from .outcomes import Outcomes
 from .policy import is_redone
-from .preflight import preflight, submission_of
+from .preflight import Preflight, Split, preflight, submission_of
 from .request_file import RequestFile, UnreadableFileError, clean_lines
 from .sections import Section, Splitter, range_of, section_name
 from .workspace import SOURCE_FILE, TRUNCATED_FILE, Workspace, batch_file, part_file
+
+_OFFERS_KEPT = 5
 
 
 class LostRequestsError(BatchSentinelError):
@@ -70,13 +72,17 @@ class Rounds:
     def open(self, accept: Collection[str], max_tokens: int | None, checks: str) -> None:
         """Adds a retry round."""
         accept, outstanding = sorted(map(str, accept)), self.manifest.outstanding().items()
-        sections = self._write_retry(len(self.manifest.rounds) + 1, accept, max_tokens)
+        sections, digest = self._write_retry(len(self.manifest.rounds) + 1, accept, max_tokens)
         taken = [(loss, count) for loss, count in outstanding if is_redone(loss, accept, max_tokens)]
         self.manifest.rounds.append(
-            Round(sections=sections, taken=taken, accept=accept, max_tokens=max_tokens, checks=checks)
+            Round(sections=sections, taken=taken, accept=accept, max_tokens=max_tokens, checks=checks, digest=digest)
         )
 
-    def _write_retry(self, number: int, accept: list[str], max_tokens: int | None) -> list[Section]:
+    def note_offer(self, retry_file: Path) -> None:
+        digest = self._preflight(retry_file, lambda *_: None).digest
+        self.manifest.offered = [*dict.fromkeys([*self.manifest.offered, digest])][-_OFFERS_KEPT:]
+
+    def _write_retry(self, number: int, accept: list[str], max_tokens: int | None) -> tuple[list[Section], str]:
         parts = self.require_for_retry(number)
         deciding = self.outcomes.deciding_rounds(self.retried(parts), parts, accept)
         with scratch_folder(self.files.folder) as scratch:
@@ -89,32 +95,35 @@ class Rounds:
                             )
             return self._split(scratch / RETRY_FILE, number)
 
-    def _split(self, path: Path, number: int) -> list[Section]:
+    def _preflight(self, path: Path, split: Split) -> Preflight:
         submission, models = (
             submission_of(self.provider.name),
             {each.model for each in self.manifest.rounds[0].sections},
         )
         model = models.pop() if submission.model_on_batch and len(models) == 1 else None
+        return preflight(path, submission, split, model)
+
+    def _split(self, path: Path, number: int) -> tuple[list[Section], str]:
         with scratch_folder(self.files.folder) as scratch:
             splitter = Splitter(scratch, number)
-            found = preflight(path, submission, splitter.add, model)
+            found = self._preflight(path, splitter.add)
             if problem := next((each for each in found.problems if each.line), None):
                 raise LostRequestsError(f"The requests of round {number} do not pass preflight: {problem}")
             sections = splitter.close()
             for index in range(len(sections)):
                 (scratch / section_name(number, index)).replace(self.files.folder / section_name(number, index))
-        return sections
+        return sections, found.digest
 
     def _restore(self, number: int) -> None:
         wanted = self.manifest.rounds[number - 1]
         if number == 1:
-            sections = self._split(self.files.path(SOURCE_FILE), 1)
+            sections, _ = self._split(self.files.path(SOURCE_FILE), 1)
         elif unread := [part for part in self.manifest.at_stage(Stage.SENT) if part.round < number]:
             raise LostRequestsError(f"Its requests follow from the results of {unread[0].batch_id}, which are unread.")
         else:
             # A check that was added since may reject more answers.
             others = [] if wanted.takes(Outcome.OFF_SCHEMA) else [Outcome.OFF_SCHEMA.value]
-            sections = self._write_retry(number, wanted.accept + others, wanted.max_tokens)
+            sections, _ = self._write_retry(number, wanted.accept + others, wanted.max_tokens)
         if [each.digest for each in sections] != [each.digest for each in wanted.sections]:
             for index in range(len(sections)):
                 (self.files.folder / section_name(number, index)).unlink()

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from ..clock import Clock
 from ..errors import UsageError, write_error
 from ..files import state_folder, write_atomically
-from ..model.marks import PIPELINE_METADATA
+from ..model.marks import PIPELINE_METADATA, job_name
 from ..providers.account import Account
 from ..results.digests import digest_of
 from ..text import one_line
@@ -57,6 +57,7 @@ def submit(
     again: bool | str = False,
     adopt: str | None = None,
     create: bool = True,
+    before_sending: Callable[[], object] = lambda: None,
 ) -> Submission:
     """As text, `again` names the request for a new batch, and counts once however often it is given."""
     again_for = os.urandom(8).hex() if again is True else again or None
@@ -66,13 +67,14 @@ def submit(
         with _lock(path):
             stored, damage = _read(path)
             say = Wording(order, "--again", "--adopt BATCH_ID", "--key")
-            submitter = Submitter(order, clock, stored, damage, partial(_taken_by_others, path), _claims, say)
+            submitter = Submitter(order, clock, stored, damage, partial(_taken_by_others, path), claims, say)
             outcome = submitter.prepare(again_for=again_for, adopt=adopt, create=create)
             if outcome is None:
                 try:
                     _keep_outline(order, path)
                 except UnreadableFileError as error:
                     return say.refused("create_refused", error)
+                before_sending()
                 submitter.record = _describing(submitter.record, order, None)
                 _write(path, stored := submitter.record)
                 outcome = submitter.send()
@@ -127,15 +129,13 @@ def repaired(now: float, *, by_any_key: bool = False) -> dict[str, tuple[str, fl
     """
     parts = [part for _, record in _records() for part in record.parts]
     intents = [intent for part in parts for intent in part.intents]
-    repairs = {intent.batch_id: intent.repairs for intent in intents if intent.repairs}
-    same_file: defaultdict[object, list[Intent]] = defaultdict(list)
-    for part in parts if by_any_key else ():
-        for intent, mark in product(part.intents, part.marks):
-            same_file[intent.digest, intent.model, intent.sent and intent.sent.address, mark].append(intent)
-    for same in same_file.values():
-        for earlier, later in pairwise(sorted((each for each in same if each.batch_id), key=attrgetter("at"))):
-            if earlier.batch_id and earlier.batch_id != later.batch_id:
-                repairs.setdefault(later.batch_id, []).append(earlier.batch_id)
+    repairs: defaultdict[str | None, list[str]] = defaultdict(list)
+    for intent in intents:
+        repairs[intent.batch_id] += intent.repairs
+        if intent.mark and intent.batch_id:  # What redoes a job redoes its batches.
+            repairs[job_name(intent.mark.job)].append(intent.batch_id)
+    for earlier, later in _of_the_same_file(parts) if by_any_key else ():
+        repairs[later].append(earlier)
     found: dict[str, tuple[str, float]] = {}
     for intent in intents:
         # An old batch ended before its repair did, so it is out of any view of a month by then.
@@ -146,6 +146,17 @@ def repaired(now: float, *, by_any_key: bool = False) -> dict[str, tuple[str, fl
                     found[old] = f"Submitted again as {intent.batch_id}, which was verified.", until
                     waiting += repairs.get(old, [])
     return found
+
+
+def _of_the_same_file(parts: list[Record]) -> Iterator[tuple[str, str]]:
+    """Each batch with the next that has the same file in the same account."""
+    same_file: defaultdict[object, list[Intent]] = defaultdict(list)
+    for part in parts:
+        for intent, mark in product(part.intents, part.marks):
+            same_file[intent.digest, intent.model, intent.sent and intent.sent.address, mark].append(intent)
+    for same in same_file.values():
+        batch_ids = [each.batch_id for each in sorted(same, key=attrgetter("at")) if each.batch_id]
+        yield from (pair for pair in pairwise(batch_ids) if pair[0] != pair[1])
 
 
 def pipelines() -> dict[str, str]:
@@ -207,7 +218,7 @@ def _taken_by_others(own: Path) -> set[str]:
     return {batch_id for path, record in _records() if path != own for batch_id in record.batch_ids}
 
 
-def _claims() -> list[Claim]:
+def claims() -> list[Claim]:
     return [claim for _, record in _records() for claim in record.claims]
 
 

@@ -16,6 +16,7 @@ from ..model.failures import Cause
 from ..providers.listing import Listing
 from ..times import HOUR, MINUTE, iso
 from ..transport.connection import Connection, RefusalError
+from . import claims
 from .adoption import SAME_JOB_FOR, Adoption, adopting, objection
 from .messages import UPLOAD_FAILED, Wording
 from .order import Order, Submission, marks_of
@@ -84,9 +85,11 @@ class Submitter:
                 return self.say.question("damaged_record", f"{self.damage}.", self._similar_batches(batches, since=0))
         if not create:
             return self.say.no_batch()
-        if not again and (claim := self._claimed_by_another()):
-            return self.say.claimed(claim)
-        return self._kept_from_spending() or self._intend(batches, newest, again_for)
+        return (
+            (None if again else self._left_to_another())
+            or self._kept_from_spending()
+            or self._intend(batches, newest, again_for)
+        )
 
     def send(self) -> Submission:
         """The create call, once."""
@@ -101,7 +104,8 @@ class Submitter:
             if isinstance(error, ProviderError) and error.http_status not in _DEFINITE_REFUSALS:
                 return self._after_unclear_reply(intent, error)
             return self._after_refusal(intent, error)
-        return self.say.created(self._close(intent.closed(batch.id)), self._skew)
+        twin = None if order.since or intent.again_for else claims.recent_twin(order, self.claims(), self.now())
+        return self.say.created(self._close(intent.closed(batch.id)), self._skew, twin)
 
     def send_unless_sent(self, *, prepared_at: float, rerun: bool) -> Submission:
         """For a step that may be started twice with the same intent. In a rerun, the listing gets time to catch up."""
@@ -116,17 +120,13 @@ class Submitter:
             return self.say.listing_failed(error)
         return self.send()
 
-    def _claimed_by_another(self) -> Claim | None:
-        """A key asks for a batch of its own. A run without one may have forgotten it, and a retry may be done."""
+    def _left_to_another(self) -> Submission | None:
         order = self.order
-        retry = bool(order.mark and order.mark.round > 1)
-        if order.named and not retry:
-            return None
-        since, content = order.since if retry else self.now() - REMEMBERED_FOR, order.content
-        same = (each for each in self.claims() if each.content == content and each.key != order.work_key)
-        # Two jobs of one file may well have the same retry.
-        rivals = (each for each in same if each.at > since and not (retry and each.round > 1))
-        return next(filter(self._may_have_answers, rivals), None)
+        known = self.claims() if order.offered or not order.since else []
+        if claim := next(filter(self._may_have_answers, claims.sent_in_its_place(order, known)), None):
+            return self.say.retried_elsewhere(claim)
+        claim = next(filter(self._may_have_answers, claims.sent_already(order, known, self.now())), None)
+        return self.say.claimed(claim) if claim else None
 
     def _may_have_answers(self, claim: Claim) -> bool:
         origin = self.order.origin
@@ -136,7 +136,7 @@ class Submitter:
             batch = self._retrieve(claim.batch_id) if claim.batch_id else None
         except ProviderError as error:
             return error.failure is not Failure.NOT_FOUND  # Another account's.
-        return bool(claim.round) or not (batch and (batch.never_ran or (batch.ended and batch.succeeded == 0)))
+        return claim.kind == "job" or not (batch and (batch.never_ran or (batch.ended and batch.succeeded == 0)))
 
     def _kept_from_spending(self) -> Submission | None:
         order = self.order
@@ -317,17 +317,20 @@ class Submitter:
             model=order.model,
             input_file_id=file_id,
             again_for=again_for,
-            replaces=previous.batch_id if previous and order.matches(previous) else None,
+            replaces=previous.batch_id if previous and self._redoes(previous, batches) else None,
             retry_of=origin.batch_id if origin and origin.retry >= origin.unusable else None,
-            resends=origin.batch_id if origin else None,
             lookalikes=sorted(known),
             mark=order.mark,
             labels=order.labels,
-            content=order.content,
-            key=order.work_key,
+            claims=claims.claims_of(order),
         )
         self.record = self.record.adding(intent)
         return None
+
+    def _redoes(self, previous: Intent, batches: list[Batch]) -> bool:
+        """Also with another model, or with a corrected file where nothing ran."""
+        failed = any(batch.id == previous.batch_id and batch.never_ran for batch in batches)
+        return failed or previous.digest == self.order.file.digest
 
     def _unaccounted(self, batches: list[Batch]) -> list[Batch]:
         """Those that a run without this record may have made for the same job."""

@@ -31,7 +31,7 @@ from .merge import merge, names_to_merge
 from .messages import RETRIED_ELSEWHERE
 from .opening import Terms, already_finished
 from .parts import QUESTIONS
-from .planner import leaving_a_batch
+from .planner import leaving_a_batch, lost_for_good
 from .policy import Policy
 from .preflight import Problem
 from .progress import progress_of
@@ -196,6 +196,8 @@ def _merged(runner: Runner, stop: Stop | None, out: Path) -> tuple[Summary | Non
             summary = merge(runner.rounds, runner.policy.tolerance.accept, doubt, stage)
         except LostRequestsError as error:
             return None, Stop("requests_lost", str(error), interrupted=True)
+        if summary.retry:
+            runner.rounds.note_offer(stage / RETRY_FILE)
         try:
             publish(stage, out, summary)
         except UsageError:
@@ -288,7 +290,7 @@ def _steps(receipt: JobReceipt, runner: Runner, terms: Terms) -> Iterator[str | 
         "queue_full": f"Check the queue's limit and what else uses it, then {terms.rerun}.",
     }
     if stop and stop.reason == RETRIED_ELSEWHERE:
-        yield "Get the results of that submission, and use its answers beside these."
+        yield f"Get the results of that submission, and use its answers beside these. Do not send {RETRY_FILE} again."
     elif runner.view.stop or (stop and stop.interrupted):
         yield from _after_interruption(runner, terms)
     elif manifest.at_stage(Stage.FAILED) and manifest.cancelled_with is None:
@@ -297,13 +299,15 @@ def _steps(receipt: JobReceipt, runner: Runner, terms: Terms) -> Iterator[str | 
     elif stop and stop.reason in fixed:
         yield fixed[stop.reason]
     elif summary and 0 < summary.retry < (fewest := runner.policy.min_batch_requests):
-        yield f"The provider takes no batch of fewer than {fewest:,} requests. Add {RETRY_FILE} to a later job."
+        yield f"The provider takes no batch of fewer than {fewest:,} requests. {advice.ADD_TO_LATER_JOB}"
     elif manifest.cancelled_with is not None:
         yield f"{advice.ASK_WHO_CANCELLED} To send what is left, {terms.rerun} with {more_rounds}."
     elif stop and stop.reason == "trial_failed" and summary:
         yield next((error.advice for error in summary.errors if not error.retryable), None)
         yield f"If the requests have to change, give them a new {terms.key}."
-        yield f"To send the rest as they are, {terms.rerun} without a trial."
+        can_pass = runner.policy.allows(lost_for_good(manifest, runner.policy), manifest.requests)
+        higher = "" if can_pass else f", and with a higher {terms.tolerance}"
+        yield f"To send the rest as they are, {terms.rerun} without a trial{higher}."
     elif summary:
         yield from _about_answers(runner, summary, terms, more_rounds)
 
@@ -319,10 +323,12 @@ def _after_interruption(runner: Runner, terms: Terms) -> Iterator[str]:
 
 
 def _within_budget(runner: Runner, terms: Terms) -> str:
+    need, fewest = runner.view.need, runner.policy.min_batch_requests
     higher = f"To go on, {terms.rerun} with a higher {terms.budget}"
     if (usd := likely_cost(runner.manifest)) > (runner.policy.budget_usd or inf):
         return f"At the rate so far, the whole job costs about {dollars(usd)}. {higher}."
-    if not (fitting := requests_that_fit(runner.manifest, runner.view.need, runner.policy)):
+    fitting = requests_that_fit(runner.manifest, need, runner.policy)
+    if not need or (fitting := min(fitting, need.requests - fewest)) < fewest:  # Both halves must make a batch.
         return f"{higher}."
     return (
         f"{higher} or a lower {terms.batch_size}: about {fitting:,} would fit now. "
@@ -335,7 +341,10 @@ def _about_answers(runner: Runner, summary: Summary, terms: Terms, more_rounds: 
     unusable = {loss: count for loss, count in manifest.outstanding().items() if not policy.accepts(loss)}
     lasting = (error for error in summary.errors if not error.retryable and error.code != TRUNCATED.code)
     yield next((error.advice for error in lasting), None)
-    if limits := [loss.token_limit for loss in unusable if loss.token_limit is not None]:
+    limits = [loss.token_limit for loss in unusable if loss.token_limit is not None]
+    if limits and sum(unusable.values()) < policy.min_batch_requests:
+        yield f"They are too few for a batch of {policy.min_batch_requests:,}. {advice.ADD_TO_LATER_JOB}"
+    elif limits:
         higher = f"a higher limit than {max(limits):,}" if max(limits) else "a higher limit"
         rounds = f" and {more_rounds}" if len(manifest.rounds) > 1 else ""
         yield f"To redo the truncated answers with {higher}, {terms.rerun} with {terms.raise_limit}{rounds}."

@@ -85,6 +85,13 @@ def dollars(usd: float) -> str:
     return f"${whole}.{fraction.rstrip('0'):0<2}"
 
 
+def dollars_beside(usd: float, limit: float) -> tuple[str, str]:
+    """With enough digits that an amount above the limit does not look equal to it."""
+    amounts = dollars(usd), dollars(limit)
+    precise = (f"${each:,.{_DIGITS}f}".rstrip("0").rstrip(".") for each in (usd, limit))
+    return (next(precise), next(precise)) if amounts[0] == amounts[1] else amounts
+
+
 def describe_cost(cost: Cost | None) -> str:
     """One sentence, or none for results that were summarised without a cost."""
     if cost is None:

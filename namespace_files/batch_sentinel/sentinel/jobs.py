@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from ..model.batch import BLANK_BATCH, Batch, State
 from ..model.marks import Mark, job_name, mark_in
 from ..results.tolerance import is_within
@@ -180,6 +182,8 @@ def jobs_in(view: View, records: Mapping[str, JobRecord], acknowledged: Collecti
     by_job: dict[str, list[Part]] = defaultdict(list)
     for batch in view.batches:
         if batch.metadata and (mark := mark_in(batch.metadata)):
+            if batch.state is State.EXPIRED and batch.succeeded is None and mark.job in records:
+                batch = replace(batch, succeeded=records[mark.job].answers.get(batch.id))
             by_job[mark.job].append(Part(batch, mark))
     began: dict[str, float] = defaultdict(float)
     for parts in by_job.values():

@@ -26,6 +26,7 @@ class JobRecord(NamedTuple):
     uncollected: Collection[str]  # The ids of the batches that it has sent and not read.
     collected: Collection[str]
     adopted: Mapping[str, Mark]  # By id: a first batch that `submit` may have made, which then has no mark of its own.
+    answers: Mapping[str, int] = {}  # Of the batches that it has read, since not every provider counts them.
 
 
 @dataclass(frozen=True)

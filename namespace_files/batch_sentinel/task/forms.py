@@ -74,6 +74,7 @@ def in_form(advice: str, flow: str) -> str:
         "Give request_count": f"Give {count} of {flow}",
         "the values that you gave": intent,
         "run this with --requests FILE": "give the request file with --requests",
+        "with --account": f"in {field('account')}",
         "--encoding": field("encoding"),
         "--id COLUMN": field("id_column"),
         "--id": field("id_column"),

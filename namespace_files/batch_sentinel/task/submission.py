@@ -106,8 +106,10 @@ def _changes(job: Job, submitter: Submitter) -> Outputs:
     own = [(batch_id, name) for batch_id in record.batch_ids]
     if own and set(own) != {pair for pair in before.batches if pair[1] == name}:
         batches = [*(pair for pair in before.batches if pair[1] != name), *own]
-        # One for each round of a job, however many batches that has.
-        claims = {(each.content, each.key): each for each in (*before.claims, *record.claims) if each.batch_id}
+        # However many batches a job has, it takes few places.
+        claims = {
+            (each.content, each.kind, each.owner): each for each in (*before.claims, *record.claims) if each.batch_id
+        }
         latest = sorted(claims.values(), key=lambda claim: claim.at)
         changes["owners"] = as_json(Owners(1, batches[-_OWNERS_KEPT:], latest[-_CLAIMS_KEPT:]))
     return changes
