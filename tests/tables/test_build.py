@@ -282,12 +282,19 @@ def test_a_null_is_the_same_as_a_blank_cell(form):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("{{ text | int }}", "empty or no number.* int\\(0\\)"),
+        ("{{ text | int }}", "empty or no number.*: int\\(0\\)"),
         ("{{ text < '2026' }}", "compares an empty cell"),
         ("{{ text is lt('2026') }}", "compares an empty cell"),
         ("{{ text == none }}", "Write `is none`"),
         ("{{ 1 + text * 20 }}", "'text' is text, which \\* would repeat"),
         ("{{ text is gt(7) }}", "compares text with a number"),
+        ("{{ text in {3: 'a'} }}", "compares text with a number"),
+        ("{{ id | int == '1' }}", "without quotes"),
+        ("{{ id | int in ['1', '2'] }}", "without quotes"),
+        ("{{ 1 / (id | int - 1) * 'a' | length + 1 // 0 }}", r"row 2: [^_]* cannot be evaluated"),
+        ("{{ text | tojson(ensure_ascii=true) }}", "wrong arguments"),
+        ("{{ text | truncate(8) }}", "length=80"),
+        ("{{ row['Reveiw text'] | upper }}", "Did you mean 'Review text'"),
         ("{{ Review text | upper }}", r'write that column as row\["Review text"\]'),
     ],
 )
@@ -313,6 +320,38 @@ def refusal_after_build(table, text):
 @pytest.mark.parametrize("text", ["{{ text[:2] }}", "{{ (text | trim)[0:2] }}", "{{ row['text'][:1 + 1] }}"])
 def test_a_cell_can_be_shortened(text):
     assert prompts(write_csv([(1, "abcd")]), chat(text)) == [("1", "ab")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "{% set text = text | default('none') %}{{ text }}",
+        "{% with text = text | trim %}{{ text }}{% endwith %}",
+        "{% if id %}{% set tone = text %}{% else %}{% set tone = '' %}{% endif %}{{ tone }}",
+        "{% macro outer() %}{{ text }}{% endmacro %}{{ outer() }}",
+        "{{ row['TEXT'] | default('none') }}",
+        "{% for row in [{'Text': text}] %}{{ row['Text'] }}{% endfor %}",
+        "{% set letter = text[0] %}{{ letter * 1 }}{{ text[1:] if id | int != 'n/a' }}",
+    ],
+)
+def test_usual_jinja_reads_the_column(text):
+    made = batch_sentinel.build(write_csv([(1, "abcd")]), template=chat(text), out="requests.jsonl")
+    assert (json.loads(Path(made).read_text())["body"]["messages"][0]["content"], made.notes) == ("abcd", [])
+
+
+@pytest.mark.parametrize("form", ["frame", "parquet"])
+@pytest.mark.parametrize("values", [pd.period_range("2024-01", periods=2, freq="M"), pd.cut([1, 9], [0, 5, 10])])
+def test_a_pandas_type_that_arrow_has_only_as_numbers_is_refused(form, values):
+    table = pd.DataFrame({"text": values if form == "frame" else pd.Series(values).astype(object).infer_objects()})
+    if form == "parquet":
+        table.to_parquet(table := "rows.parquet")
+    assert ".astype(str)" in refusal(table)
+
+
+def test_a_named_index_is_a_column_and_a_map_is_an_object():
+    assert prompts(pd.DataFrame({"text": ["a"]}, pd.RangeIndex(7, 8, name="id"))) == [("7", "a")]
+    rows = pa.table({"id": [1], "text": pa.array([[("k", 1)]], pa.map_(pa.string(), pa.int64()))})
+    assert prompts(rows, chat("{{ text }} {{ text.k }}")) == [("1", '{"k":1} 1')]
 
 
 def test_a_number_of_the_body_is_not_sent_as_text():

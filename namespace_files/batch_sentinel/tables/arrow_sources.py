@@ -24,14 +24,19 @@ class Batch(Block):
         column = self.native(name)
         if str(column.type) == "float":  # Of 32 bits. As a double, 19.99 would be 19.989999771118164.
             column = column.cast("string").cast("double")
-        values: list[Any] = column.to_pylist()
+        values: list[Any] = column.to_pylist(maps_as_pydicts="lossy")
         return values
 
     def native(self, name: str) -> Any:
         return self._batch.column(name)
 
 
-def _columns(schema: Any) -> list[Column]:
+def _columns(schema: Any, table: str) -> list[Column]:
+    for field in schema:
+        # Arrow has only pandas' internal numbers for these.
+        if kind := re.search(r"pandas\.(period|interval)", f"{field.type} {field.metadata}"):
+            fix = "Convert it with .astype(str), or drop it."
+            raise TableError(f"{table} has pandas {kind[1]}s in the column '{one_line(field.name, 60)}'. {fix}")
     own = (field for field in schema if not _PANDAS_INDEX.fullmatch(field.name))
     return [Column(field.name, Kind.MIXED, arrow_type=field.type) for field in own]
 
@@ -48,7 +53,7 @@ class ParquetSource(Source):
     def __init__(self, path: Path) -> None:
         self.name, self._path = str(path), path
         with self._opened() as file:
-            self.columns = _columns(file.schema_arrow)
+            self.columns = _columns(file.schema_arrow, self.name)
         self.require_distinct_names()
 
     def blocks(self, problems: Problems, rows: int = BLOCK_ROWS) -> Iterator[Block]:
@@ -75,10 +80,12 @@ class FrameSource(Source):
     def __init__(self, frame: DataFrame) -> None:
         arrow = library("pyarrow", "Reading a data frame")
         try:
-            self._table = arrow.table(frame)
+            # Otherwise pandas leaves out a named index whose values happen to be consecutive.
+            is_named = any(getattr(getattr(frame, "index", None), "names", ()))
+            self._table = arrow.Table.from_pandas(frame, preserve_index=True) if is_named else arrow.table(frame)
         except (arrow.ArrowException, ValueError) as error:
             raise TableError(f"{self.name} cannot be converted to Arrow: {one_line(error, 200)}") from error
-        self.columns = _columns(self._table.schema)
+        self.columns = _columns(self._table.schema, self.name)
         self.require_distinct_names()
 
     def blocks(self, problems: Problems, rows: int = BLOCK_ROWS) -> Iterator[Block]:

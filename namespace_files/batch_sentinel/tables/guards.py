@@ -9,7 +9,7 @@ from ..text import one_line
 
 _COMPARABLE, _FACTOR = "__comparable__", "__factor__"
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
-TAG = re.compile(rf"""(\{{[{{%][-+]?)((?:{_STRING}|[^"'])*?)([-+]?[%}}]\}})""", re.DOTALL)
+_TAG = re.compile(rf"""(\{{[{{%][-+]?)((?:{_STRING}|[^"'])*?)([-+]?[%}}]\}})""", re.DOTALL)
 _TOKEN = re.compile(rf"{_STRING}|\.?\w+|[=!<>]=|\*\*|\S", re.DOTALL)
 _ORDERINGS = {"<", "<=", ">", ">="}
 _OPERATORS = {"==", "!=", "in", *_ORDERINGS}
@@ -24,6 +24,8 @@ _TESTS = {
     "gt greaterthan >": operator.gt,
     "ge >=": operator.ge,
 }
+_NUMBER = re.compile(r"\s*[-+]?\d[\d.,]*\s*|true|false", re.IGNORECASE)
+_AROUND_A_FACTOR = re.compile(rf'{_FACTOR}\(|, "[0-9a-f]+"\)')
 _CONVERT = "Put | int or | float after the column's name."
 
 
@@ -57,14 +59,16 @@ def _comparable(left: Any, right: Any, written: str, ordered: bool) -> bool:
         if ordered:
             raise EmptyCellError(f"{_quoted(written)} compares an empty cell. Test first that it `is not none`.")
         return True
-    others = right if isinstance(right, list | tuple) and right else [right]
-    for text, numbers in ((left, others), (right, [left])):
-        if isinstance(text, str) and all(isinstance(each, int | float) for each in numbers):
-            kind, fix = (
-                ("true or false", 'Compare it with text, as in == "true".')
-                if isinstance(numbers[0], bool)
-                else ("a number", _CONVERT)
-            )
+    others = list(right) if isinstance(right, list | tuple | dict) and right else [right]
+    for texts, numbers in (([left], others), (others, [left])):
+        if all(type(each) is str for each in texts) and all(isinstance(each, int | float) for each in numbers):
+            in_quotes = re.search(_STRING, bytes.fromhex(written).decode()) and not ordered and texts is others
+            if in_quotes and not all(map(_NUMBER.fullmatch, texts)):  # As in `stars == "n/a"`, which is meant.
+                continue
+            kind, fix = ("a number", _CONVERT)
+            if isinstance(numbers[0], bool):
+                kind, fix = "true or false", 'Compare it with text, as in == "true".'
+            fix = "Write the value without quotes." if in_quotes else fix
             raise MixedTypesError(f"{_quoted(written)} compares text with {kind}. {fix}")
     return True
 
@@ -72,7 +76,7 @@ def _comparable(left: Any, right: Any, written: str, ordered: bool) -> bool:
 def _factor(value: Any, written: str) -> Any:
     if is_empty(value):
         raise EmptyCellError(f"{_quoted(written)} multiplies an empty cell. Test first that it `is not none`.")
-    if isinstance(value, str):
+    if isinstance(value, str) and _NUMBER.fullmatch(value):
         raise MixedTypesError(f"{_quoted(written)} is text, which * would repeat. {_CONVERT}")
     return value
 
@@ -92,7 +96,21 @@ TESTS = {name: _test(name, compare) for names, compare in _TESTS.items() for nam
 
 def guarded(text: str) -> str:
     """Each `a < b` becomes `(_COMPARABLE(a, b, …) and a < b)`. The text must be valid, and have no raw block."""
-    return TAG.sub(lambda tag: tag[1] + _guarded_code(tag[2]) + tag[3], text)
+    return in_tags(_guarded_code, text)
+
+
+def in_tags(change: Callable[[str], str], text: str) -> str:
+    return _TAG.sub(lambda tag: tag[1] + change(tag[2]) + tag[3], text)
+
+
+def as_written(code: str) -> str:
+    """For a part of a guarded text that has no whole comparison."""
+    return _AROUND_A_FACTOR.sub("", code)
+
+
+def words_in(text: str) -> list[str]:
+    """Of its tags."""
+    return [word for tag in _TAG.finditer(text) for word in _TOKEN.findall(tag[2])]
 
 
 def _guarded_code(code: str) -> str:
@@ -127,11 +145,9 @@ def _around_comparisons(code: str) -> Iterator[tuple[int, str]]:
             continue
         start, end = tokens[first].start(), tokens[last].end()
         left, right = code[start : tokens[before].end()], code[tokens[index + 1].start() : end]
-        ordered = words[index] in _ORDERINGS
-        if ordered or not (re.fullmatch(_STRING, left) or re.fullmatch(_STRING, right)):  # `stars != ""` is meant.
-            arguments = f'{left}, {right}, "{code[start:end].encode().hex()}", {str(ordered).lower()}'
-            yield tokens[chain_first].start(), f"({_COMPARABLE}({arguments}) and "
-            yield tokens[chain_last].end(), ")"
+        arguments = f'{left}, {right}, "{code[start:end].encode().hex()}", {str(words[index] in _ORDERINGS).lower()}'
+        yield tokens[chain_first].start(), f"({_COMPARABLE}({arguments}) and "
+        yield tokens[chain_last].end(), ")"
 
 
 def _chain_end(words: list[str], index: int, step: int) -> int:

@@ -4,7 +4,8 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import repeat
+from functools import partial
+from itertools import pairwise, repeat
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +17,34 @@ from ..documents import KeyPath, Members
 from ..errors import TableError, UsageError
 from ..text import one_line
 from .columns import as_text, plain, texts
-from .guards import GLOBALS, TAG, TESTS, EmptyCellError, MixedTypesError, Null, guarded, is_empty
+from .guards import (
+    GLOBALS,
+    TESTS,
+    EmptyCellError,
+    MixedTypesError,
+    Null,
+    as_written,
+    guarded,
+    in_tags,
+    is_empty,
+    words_in,
+)
 from .problems import Problems
 from .source import Block, Source
 
 _SYNTAX = re.compile(r"\{[{%#]")
 _PLACEHOLDER = re.compile(r"\{\{\s*([^{}]*?)\s*\}\}")
 _RAW = re.compile(r"(\{%[-+]?\s*raw\s*[-+]?%\}.*?endraw)", re.DOTALL)
-_OPTIONAL = re.compile(r"\bdefault\b|\bdefined\b|\bundefined\b|\|\s*d\b")
-_SLICE = re.compile(r"""\[[^]["']*:[^]["']*\]""")
+_OPTIONAL = re.compile(r"\bdefault\b|\bdefined\b|\bundefined\b|\|\s*d\b|\.get\(")
+_KEY = re.compile(r"""\brow(?:\[|\.get\()\s*(?:"([^"\\]*)"|'([^'\\]*)')""")
+_CAUSES = {
+    "OutOfFuel": "takes too many steps. Shorten its loops.",
+    "UndefinedError": "uses a column, field or item that this row does not have. Give a default, or test `is defined`.",
+    "InvalidOperation": "cannot be evaluated for this row. A cell may be empty, zero, or text in place of a number.",
+    "TooManyArguments": "does not take these arguments. Name them, as in truncate(length=80).",
+    "UnknownFilter": "is not a filter of MiniJinja.",
+    "UnknownMethod": "calls a method that MiniJinja lacks, or calls it on an empty cell.",
+}
 _NUMERIC = re.compile(r"max_\w*tokens|temperature|top_[pk]|seed|n|dimensions|\w+_penalty")
 _ROW = "row"
 _OWN_ROW = "__row__"  # The same, under a name that no column hides.
@@ -82,12 +102,12 @@ def _with_nulls_as(null: Null | None, value: Any) -> Any:
     return null if value is None or isinstance(value, Null) else value
 
 
-def _default(value: Any, fallback: Any = "", boolean: bool = False) -> Any:
-    return fallback if is_empty(value) or (boolean and not value) else value
+def _default(value: Any, default_value: Any = "", boolean: bool = False) -> Any:
+    return default_value if is_empty(value) or (boolean and not value) else value
 
 
-def _to_json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(_with_nulls_as(None, value), ensure_ascii=False, indent=indent)
+def _to_json(value: Any, indent: int | None = None, *, sort_keys: bool = False) -> str:
+    return json.dumps(_with_nulls_as(None, value), ensure_ascii=False, indent=indent, sort_keys=sort_keys)
 
 
 class _Jinja:
@@ -105,18 +125,33 @@ class _Jinja:
             tests=TESTS | {"none": is_empty},
             filters={"default": _default, "d": _default, "tojson": _to_json},
         )
-        self._text = self._with_odd_names(text)
+        self.unknown: set[str] = set()
+        self._text = _outside_raw(self._with_exact_keys, self._with_odd_names(text))
         self._engine.add_template("text", self._text)  # A syntax error is found in what the user wrote.
+        # MiniJinja's own list lacks a variable that is only sliced or set from itself, and has one set in two branches.
+        words = [word for part in _RAW.split(self._text)[::2] for word in words_in(part)]
+        defined = {name for keyword, name in pairwise(words) if keyword in ("set", "macro")}
+        used = self._engine.undeclared_variables_in_template("text") - defined
+        used |= {word for word in words if word.isidentifier() and (word in (_ROW, _OWN_ROW) or source.find(word))}
         self._text = _outside_raw(guarded, self._text)
         self._engine.add_template("text", self._text)
-        # MiniJinja overlooks a variable that is only sliced.
-        unsliced = TAG.sub(lambda tag: _SLICE.sub("[0]", tag[0]), self._text)
-        used = set().union(*map(self._engine.undeclared_variables_in_str, (self._text, unsliced)))
         self._whole = {_ROW, _OWN_ROW} & used - {*source.names}
         # The column of each variable.
         self.names = {name: name for name in source.names if self._whole}
         self.names |= {name: column for name in used - self._whole if (column := source.find(name))}
-        self.unknown = used - {*self.names, *self._whole, *self._engine.globals}
+        self.unknown |= used - {*self.names, *self._whole, *self._engine.globals}
+
+    def _with_exact_keys(self, text: str) -> str:
+        """In `row["…"]` too, the case of a name does not matter."""
+
+        def exact(found: re.Match[str]) -> str:
+            name = found[1] or found[2] or ""
+            if (column := self._source.find(name)) is None:
+                self.unknown.add(name)
+            return found[0][: -len(name) - 2] + json.dumps(column or name, ensure_ascii=False)
+
+        is_a_column = _ROW in self._source.names or re.search(rf"\b(?:for|set)\s+{_ROW}\b", text)
+        return text if is_a_column else in_tags(partial(_KEY.sub, exact), text)
 
     def _with_odd_names(self, text: str) -> str:
         """Lets `{{ Review text }}` name a column here too."""
@@ -140,24 +175,19 @@ class _Jinja:
             except MixedTypesError as error:
                 problems.add(number, f"{self._place}: {error}")
                 problems.refuse()
-            except (minijinja.TemplateError, EmptyCellError) as error:
-                problems.add(number, f"{self._place}: {error if type(error) is EmptyCellError else self._cause(error)}")
+            except (minijinja.TemplateError, EmptyCellError, TypeError) as error:
+                problems.add(number, f"{self._place}: {self._cause(error)}")
                 yield ""
 
-    def _cause(self, error: Any) -> str:
+    def _cause(self, error: Exception) -> str:
         """Without the engine's own detail, which may quote a cell."""
-        where = (
-            f"'{one_line(self._text.encode()[slice(*error.range)].decode(errors='replace'), 60)}'"
-            if error.range
-            else "it"
-        )
-        if error.kind == "OutOfFuel":
-            return "it takes too many steps. Shorten its loops."
-        if error.kind == "UndefinedError":
-            return f"{where} uses a column or a field that this row does not have."
-        if where in ("'int'", "'float'"):
-            return f"{where} is given a cell that is empty or no number. Correct it, or give a fallback, as in int(0)."
-        return f"{where} cannot be evaluated for this row ({error.kind})."
+        if not isinstance(error, minijinja.TemplateError):
+            return str(error) if isinstance(error, EmptyCellError) else "a filter or a test is given wrong arguments."
+        code = self._text.encode()[slice(*error.range)].decode(errors="replace") if error.range else ""
+        if code in ("int", "float") and error.kind == "InvalidOperation":
+            return f"'{code}' is given a cell that is empty or no number. Correct it, or give a fallback: {code}(0)."
+        where = f"'{one_line(as_written(code), 60)}'" if code and error.kind != "OutOfFuel" else "it"
+        return f"{where} {_CAUSES.get(error.kind, f'cannot be evaluated for this row ({error.kind}).')}"
 
 
 class Template:
