@@ -1,5 +1,6 @@
 """The same requests under another key, or under none."""
 
+import shlex
 import shutil
 from functools import partial
 from pathlib import Path
@@ -123,6 +124,74 @@ def test_a_retry_that_got_no_answer_blocks_neither_the_job_nor_its_file(world, r
     assert send(copy, key="first") == "created"
     assert (run(provider, key="k", retries=1).sizes, len(account.created)) == ([6, 4, 4], 3)
     assert send(copy, key="second") == "created"
+
+
+@pytest.mark.parametrize("first", ["by hand", "by the job"])
+def test_two_jobs_with_the_same_retry_file_do_not_block_each_other(world, provider, first):
+    account, file = world.account(provider), request_file(provider, 10)
+    account.next_scripts += [Script(duration=0, **EXPIRED)] * 2
+    assert [in_python(world, {}, file, out=key, key=key).verdict for key in "ab"] == ["FAILED"] * 2
+    ways = [
+        partial(in_python, world, {}, "a/retry.jsonl", out="rest"),
+        partial(in_python, world, {}, file, out="b", key="b", retries=1),
+    ]
+    for way in ways if first == "by hand" else reversed(ways):
+        world.clock.sleep(1)
+        assert way().verdict == "VERIFIED"
+    assert len(account.created) == 4
+
+
+def test_the_printed_retry_of_each_day_is_sent_once_under_any_key(live_world, command, provider):
+    account, file = live_world.account(provider), request_file(provider, 10)
+    for day in ("d1", "d2"):
+        account.next_scripts.append(Script(duration=0, **EXPIRED))
+        batch_id = command("submit", file, "--key", day, "--json").json["batch_id"]
+        printed = shlex.split(command("collect", batch_id, "--out", day).out.rpartition("batch-sentinel ")[2])
+        assert command(*printed).out.startswith("SUBMITTED")
+        for key in ((), ("--key", "other")):
+            assert command("submit", f"{day}/retry.jsonl", *key, "--json").json["reason"] == "sent_under_another_key"
+    assert command("run", file, "--key", "d2", "--out", "job", "--retries", 1).status == 0
+    assert len(account.created) == 4
+
+
+def test_a_job_sends_no_retry_that_a_retry_of_its_retry_has_answered(world, provider):
+    account, given = world.account(provider), {"secrets": world.secrets, "clock": world.clock}
+    account.next_scripts += [Script(duration=0, **EXPIRED)] * 2
+    in_python(world, {}, file := request_file(provider, 10), key="k")
+    world.clock.sleep(1)
+    batch_sentinel.collect(batch_sentinel.submit("out/retry.jsonl", **given).batch_id, out="second", **given)
+    world.clock.sleep(1)
+    assert batch_sentinel.submit("second/retry.jsonl", key="third", **given)
+    assert (in_python(world, {}, file, key="k", retries=1).reason, len(account.created)) == ("retried_elsewhere", 3)
+
+
+def test_what_was_retried_from_one_batch_leaves_the_jobs_retry_file(world, provider):
+    account, given = world.account(provider), {"secrets": world.secrets, "clock": world.clock}
+    account.next_scripts += [Script(duration=5, ending="expired", unrun=unrun) for unrun in (3, 2)]
+    job = partial(in_python, world, {}, file := request_file(provider, 10), key="k", max_batch_requests=5)
+    assert job().sizes == [5, 5, 5]
+    Path("part.jsonl").write_text("".join(Path(file).read_text().splitlines(keepends=True)[5:]))
+    assert "Submit only those" not in world.verify(account.created[1], out="one", requests="part.jsonl").next_step
+    assert batch_sentinel.submit("one/retry.jsonl", **given)
+    ended = job(retries=1)
+    assert (ended.reason, ended.sizes) == ("retried_elsewhere", [5, 5, 3])
+    assert "only the other requests" in ended.message
+    assert job().sizes == [5, 5, 3]
+    assert batch_sentinel.submit("out/retry.jsonl", key="rest", **given).reason == "created"
+
+
+def test_a_job_is_told_of_the_same_requests_under_another_key(world, provider):
+    world.account(provider)
+    in_python(world, {}, file := request_file(provider), key="march")
+    in_python(world, {}, file, out="other", key="marhc", on_progress=(seen := []).append)
+    assert any("under the key march" in str(each.event) for each in seen)
+
+
+def test_a_corrected_file_is_advised_only_for_what_has_no_answer(run):
+    failed = {"ending": "failed"}
+    assert "correct those in retry.jsonl" in run("openai", {}, failed, key="a", max_batch_requests=5).message
+    assert "corrected request file, under the same" in run("openai", failed, key="b", count=3).message
+    assert run("openai", key="b", count=4, again=True).verdict == "VERIFIED"
 
 
 def test_a_second_key_on_the_same_day_is_told_of_the_first(world, provider):

@@ -182,7 +182,4 @@ def test_a_job_sends_no_retry_that_was_submitted_on_its_own(live_world, command,
     assert command("submit", f"{folder}/retry.jsonl").status == 0
     ended = command(*RUN, "--retries", 1, "--json").json
     assert (ended["verdict"], ended["reason"], len(account.created)) == ("FAILED", "retried_elsewhere", 2)
-    assert (account.created[1].id in ended["message"], "Do not send retry.jsonl again" in ended["next_step"]) == (
-        True,
-        True,
-    )
+    assert (account.created[1].id in ended["message"], ended["results"]["retry"]) == (True, folder == "out")

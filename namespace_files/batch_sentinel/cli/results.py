@@ -166,6 +166,7 @@ def submit_command(
     """
     from .. import settings
     from ..jobs import state_folder
+    from ..jobs.order import retry_key
 
     if out is None or summary is None or summary.job or not (RETRY_FILE in summary.files and summary.retry):
         return None
@@ -180,7 +181,9 @@ def submit_command(
     if loaded.pipelines and not pipeline:
         recorded = state_folder.pipelines().get(batch_id)
         pipeline = recorded if recorded in loaded.pipelines else None
-    return command_line("submit", file, model=known and known.model, pipeline=pipeline, account=account, config=config)
+    # Another day's retry may have the same content.
+    key, model = batch_id and retry_key(batch_id), known and known.model
+    return command_line("submit", file, key=key, model=model, pipeline=pipeline, account=account, config=config)
 
 
 def show_collection(

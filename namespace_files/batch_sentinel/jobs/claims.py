@@ -1,7 +1,12 @@
-"""What one key's submission means for the others. A key asks for a batch of its own, but only of the whole work."""
+"""What one key's submission means for the others.
+
+A retry file is known by the folder that it is in. A copy has only its content, which another job's may share.
+"""
 
 from collections.abc import Iterable, Iterator
+from operator import attrgetter
 
+from ..model.marks import job_name
 from ..providers.account import Account
 from .adoption import SAME_JOB_FOR
 from .order import Order, record_name
@@ -9,50 +14,71 @@ from .record import REMEMBERED_FOR, Claim
 
 
 def claims_of(order: Order) -> list[Claim]:
-    mark, account = order.mark, order.account
-    key = mark.key if mark else order.key
+    mark, account, owner = order.mark, order.account, _owner(order)
     whole = not mark or (mark.round == 1 and order.file.count == mark.requests)
+    key, job = (mark.key, content_of(account, job_name(mark.job))) if mark else (order.key, None)
     return [
-        *(Claim(each, "batch" if whole else "job", key, _owner(order)) for each in _contents(order)),
-        *(Claim(content_of(account, each), "rest", key, _owner(order)) for each in order.offered),
+        Claim(content_of(account, order.digest), "batch" if whole else "job", key, owner, _origin(order)),
+        *(Claim(content_of(account, each), "rest", key, owner, job) for each in order.offered),
+        *(Claim("", "rest", key, owner, content_of(account, each)) for each in order.collected),
     ]
 
 
-def content_of(account: Account, digest: str) -> str:
-    return record_name(account, digest)[-20:]
+def content_of(account: Account, name: str) -> str:
+    """A short digest, which differs between addresses."""
+    return record_name(account, name)[-20:]
 
 
 def sent_in_its_place(order: Order, claims: Iterable[Claim]) -> Iterator[Claim]:
-    """Of the requests that its job has offered. Two jobs of one file may well have the same retry."""
+    """Of a retry file of its job, or of the retry file of such a submission."""
+    if not order.mark:
+        return
     offered = {content_of(order.account, each) for each in order.offered}
-    since_offered = (each for each in _of_others(order, claims, order.began) if each.content in offered)
-    return (each for each in since_offered if each.kind != "rest")
+    origins = {content_of(order.account, each) for each in (job_name(order.mark.job), *order.collected)}
+    for claim in sorted(_of_others(order, claims, order.began), key=attrgetter("at")):
+        if claim.kind != "rest" and (claim.origin in origins if claim.origin else claim.content in offered):
+            origins.add(content_of(order.account, str(claim.batch_id)))
+            yield claim
+
+
+def resent_batches(order: Order, claims: list[Claim]) -> list[str]:
+    """Those of its job, unless one of the claims is of the whole job's file."""
+    batches = {content_of(order.account, each): each for each in order.collected}
+    found = [batches.get(claim.origin or "") for claim in claims]
+    return [each for each in found if each] if all(found) else []
 
 
 def sent_already(order: Order, claims: Iterable[Claim], now: float) -> Iterator[Claim]:
-    """A run without a key may have forgotten it. A job's retry file is out of date once the job has gone on."""
-    same = _of_same_work(order, claims, now - REMEMBERED_FOR)
-    return (each for each in same if not order.named or each.kind == "rest")
+    """A key asks for a batch of its own, but not of a retry file that has been sent. A run may forget its key."""
+    content, origin = content_of(order.account, order.digest), _origin(order)
+
+    def has_sent_it(claim: Claim) -> bool:
+        if origin and claim.origin:
+            return claim.origin == origin and (claim.kind != "rest" or claim.content in ("", content))
+        return claim.content == content and (claim.kind == "rest" or not order.named)
+
+    return filter(has_sent_it, _before_its_first_batch(order, claims, now - REMEMBERED_FOR))
 
 
 def recent_twin(order: Order, claims: Iterable[Claim], now: float) -> Claim | None:
-    return next(_of_same_work(order, claims, now - SAME_JOB_FOR), None)
+    content, recent = (
+        content_of(order.account, order.digest),
+        _before_its_first_batch(order, claims, now - SAME_JOB_FOR),
+    )
+    return next((each for each in recent if each.content == content), None)
 
 
-def _of_same_work(order: Order, claims: Iterable[Claim], since: float) -> Iterator[Claim]:
-    """A job decides this with its first batch."""
-    own = _contents(order)
-    return (each for each in _of_others(order, () if order.since else claims, since) if each.content in own)
-
-
-def _contents(order: Order) -> list[str]:
-    names = order.digest, order.origin.batch_id if order.origin else None
-    return [content_of(order.account, each) for each in names if each]
+def _before_its_first_batch(order: Order, claims: Iterable[Claim], since: float) -> Iterator[Claim]:
+    return _of_others(order, () if order.since else claims, since)
 
 
 def _of_others(order: Order, claims: Iterable[Claim], since: float) -> Iterator[Claim]:
     owner = _owner(order)
     return (each for each in claims if each.at > since and each.owner != owner)
+
+
+def _origin(order: Order) -> str | None:
+    return content_of(order.account, str(order.origin.batch_id)) if order.origin else None
 
 
 def _owner(order: Order) -> str:

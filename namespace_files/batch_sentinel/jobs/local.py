@@ -267,12 +267,13 @@ class LocalJob:
 
     def _require_free(self, other: Manifest, work: Path, before: _Owner, owner: _Owner) -> None:
         job, way = f"the job {other.key}", f"give that key as {TERMS.key}"
+        otherwise = "Use a separate folder for each job."
         if other.key == other.digest:
             job, way = "a job without a key", f"leave out {TERMS.key}"
         if before.manifest != owner.manifest and other.key == (self.key or owner.survey.digest):
-            job = f"this job in the account {before.survey.account}, which then had another address than this run's"
-            way = "use that account, with the same settings and variables"
-        ways = f"To continue it, {way}. Use a separate folder for each job."
+            job = f"this job in the account {before.survey.account}, and this run has another account or base URL"
+            way, otherwise = "use the earlier ones", "In another folder, it would be paid for again."
+        ways = f"To continue it, {way}. {otherwise}"
         if any(work.glob("batch-*-usable.jsonl")):
             raise UsageError(f"{self.out} has the results of {job}. {ways}")
         if other.at_stage(Stage.OPEN, Stage.SENT) and before.manifest != owner.manifest:
@@ -356,10 +357,10 @@ class _Run:
                 self._view.stop = Stop("requests_lost", str(error), interrupted=True)
                 return
             order = errand.placing(Order(self._account, file, errand.key, errand.named, self._origin, errand.labels))
-            # The folder that a retry file came from also shows one that has only a single batch's requests.
-            collected = [str(each.batch_id) for each in self._manifest.parts if each.round < part.round]
+            # Only on a file system is it known which batch a retry file came from.
+            collected = [str(each.batch_id) for each in self._manifest.parts if each.tally and each.round < part.round]
             outcome = records.submit(
-                replace(order, offered=[*order.offered, *collected]),
+                replace(order, collected=collected),
                 self._clock,
                 warn=self._note,
                 again=errand.again_for or False,

@@ -65,6 +65,7 @@ class Part(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fiel
     accepted: bool = False  # The queue had room for it.
     bounced: bool = False  # It had none.
     cancelled: bool = False
+    resent: bool = False  # Its own retry file was submitted apart from the job.
     unreadable: bool = False  # It has ended or is gone, and a run could not get its results.
     failure: str | None = None  # Why it failed as a whole.
     highest_usd: float | None = None  # Worked out only where a budget needs it.

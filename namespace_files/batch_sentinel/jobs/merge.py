@@ -40,6 +40,7 @@ from .workspace import RESULT_FILES, batch_file
 
 _FILES = (USABLE_FILE, REJECTED_FILE, RETRY_FILE)
 _UNREAD = "A batch that was not read may have their answers."
+_RESENT = "They were submitted apart from the job."
 
 
 def merge(rounds: Rounds, accept: Collection[str], doubt: str | None, folder: Path) -> Summary:
@@ -53,7 +54,8 @@ def merge(rounds: Rounds, accept: Collection[str], doubt: str | None, folder: Pa
     if (found := sum(counts[outcome] for outcome in Outcome)) != manifest.requests:
         raise LostRequestsError(f"Its batches have outcomes for {found:,} requests, and it has {manifest.requests:,}.")
     parts = [read_summary(rounds.files.path(batch_file(p, SUMMARY_FILE))) for p in manifest.at_stage(Stage.COLLECTED)]
-    reasons = [_UNREAD if merger.unread else None, doubt, *(each.held_back_reason for each in parts)]
+    resent = _RESENT if any(part.resent for part in manifest.parts) else None
+    reasons = [_UNREAD if merger.unread else None, doubt, resent, *(each.held_back_reason for each in parts)]
     held_back = merger.held_back + sum(each.held_back for each in parts)
     first_batch = next(str(part.batch_id) for part in manifest.parts if part.batch_id)
     return Summary(
@@ -160,7 +162,7 @@ class _Merger:
                     unusable.add(request_id)
         for line in self._outcomes.lines(part, RETRY_FILE) if unusable else ():
             if (request_id := self._outcomes.id_of(line)) in unusable:
-                self._offer(line, held=request_id in held)
+                self._offer(line, held=part.resent or request_id in held)
 
     def _offer(self, request: bytes, *, held: bool) -> None:
         if held or self._doubt:

@@ -117,22 +117,26 @@ class Wording:
 
     def claimed(self, claim: Claim) -> Submission:
         if claim.kind == "rest":
+            other = "To pay anyway" if self.order.origin else "If this file is another job's"
             message = (
                 f"These requests are the retry file of a job that has gone on with them, {_under(claim)}. Nothing was "
-                f"sent. Run that job again to get its results and what is still left. To pay anyway, use {self.again}."
+                f"sent. Run that job again to get its results and what is still left. {other}, use {self.again}."
             )
         else:
-            way = "run it with" if claim.kind == "job" else "give"
+            way, pay = "run it with" if claim.kind == "job" else "give", f"give a new {self.key}"
+            keyless = "" if self.order.named else ", and this run has no key"
             message = (
-                f"These requests were submitted {_under(claim)}, and this run has no key. Nothing was sent. "
-                f"To go on with that {claim.kind}, {way} that key as {self.key}. "
-                f"To pay for them again, give a new {self.key}."
+                f"These requests were submitted {_under(claim)}{keyless}. "
+                f"Nothing was sent. To go on with that {claim.kind}, {way} that key as {self.key}. "
+                f"To pay for them again, {f'use {self.again}' if self.order.origin else pay}."
             )
         return self._ending(Status.REFUSED, "sent_under_another_key", message)
 
-    def retried_elsewhere(self, claim: Claim) -> Submission:
+    def retried_elsewhere(self, claim: Claim, resent: list[str]) -> Submission:
         message = f"Nothing more was sent, because requests of its retry file were submitted {_under(claim)}."
-        return self._ending(Status.REFUSED, RETRIED_ELSEWHERE, message)
+        if not claim.origin:
+            message += " If that was another job's file with the same requests, submit this job's under a new key."
+        return self._ending(Status.REFUSED, RETRIED_ELSEWHERE, message, detail=Detail(resent=resent))
 
     def not_adoptable(self, batch_id: str, why: object) -> Submission:
         return self._ending(Status.REFUSED, "not_adoptable", f"{batch_id} cannot be adopted. {why}.")

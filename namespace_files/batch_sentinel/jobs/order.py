@@ -54,6 +54,7 @@ class Detail(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     # Of the other content that the key was used for.
     digest: str | None = None
     mark: Mark | None = None
+    resent: list[str] = []  # The job's batches whose own retry file someone has submitted.
     twin: str = ""  # A sentence, if another key has just sent the same requests.
 
 
@@ -86,8 +87,9 @@ class Order:
     since: float = 0  # The key can have no batch that was created before this.
     budget: PipelineBudget | None = None  # A job keeps its own.
     digest: str = ""  # Of the whole work, as preflight takes it. For a part, that is its job's.
-    # What others may have sent in its job's place, and since when: retry files, by their digest or their batch.
+    # What others may have sent since its job began: retry files by their digests, and the batches that have their own.
     offered: Sequence[str] = ()
+    collected: Sequence[str] = ()
     began: float = 0
 
     def __post_init__(self) -> None:
@@ -164,6 +166,11 @@ def read_key(key: str | None) -> str | None:
     if key and one_line(key, _LONGEST_KEY) != key:
         raise UsageError(f"A key is one line of at most {_LONGEST_KEY} characters, such as nightly-2026-03-01.")
     return key
+
+
+def retry_key(batch_id: str) -> str:
+    """A job uses it too, and so adopts a retry that was submitted under it."""
+    return f"retry-of-{batch_id[-150:]}"
 
 
 def require_settings(account: Account) -> None:

@@ -19,7 +19,7 @@ from .budget import highest_cost, over_budget, sent_parts, unknown_share
 from .manifest import Gap, Manifest, Part
 from .messages import NO_BATCH
 from .opening import OTHER_CONTENT
-from .order import Detail, Hindrance, Order, Status, Submission
+from .order import Detail, Hindrance, Order, Status, Submission, retry_key
 from .pacing import Queue, after_refusal
 from .planner import Submit, leaving_a_batch, traffic_in
 from .policy import Policy
@@ -29,7 +29,6 @@ from .sections import section_name, tokens_of_each
 from .submitter import QUIET_LISTING_LAG
 from .view import Need, View
 
-RETRY_KEY_PREFIX = "retry-of-"
 _OUTAGE_PATIENCE, _PAUSES = 30 * MINUTE, (5, 5 * MINUTE)
 # An earlier run's retry round depends on which of these it accepted.
 _PAID_AND_RESENT = (Outcome.EMPTY, Outcome.OFF_SCHEMA)
@@ -132,6 +131,8 @@ class Parts:
             if not view.fresh:  # The wait to learn what an earlier call did is over, and was no part of this failure.
                 view.failing_since = None
             self.manifest.unexplored &= outcome.status is not Status.REFUSED or outcome.reason == "not_adoptable"
+        for each in self.manifest.parts:
+            each.resent |= each.batch_id in outcome.detail.resent
         view.fresh = False
         return self._hindered(part, outcome)
 
@@ -196,7 +197,7 @@ class Parts:
             tokens = sum(tokens_of_each(section, self.rounds.section_path(gap), gap.start, gap.stop))
         last, key = manifest.parts[-1] if manifest.parts else None, manifest.key
         if last and last.batch_id:
-            key = f"{RETRY_KEY_PREFIX if last.round < gap.round else 'after-'}{last.batch_id[-150:]}"
+            key = retry_key(last.batch_id) if last.round < gap.round else f"after-{last.batch_id[-150:]}"
         part = Part(
             number=len(manifest.parts) + 1,
             key=key,

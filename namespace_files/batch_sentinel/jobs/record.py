@@ -36,6 +36,7 @@ class Claim(msgspec.Struct, frozen=True):
     kind: Literal["batch", "job", "rest"]
     key: str
     owner: str  # A digest of the key, since Kestra changes some texts.
+    origin: str | None = None  # A digest of the batch or job whose retry file it is about, where that is known.
     at: float = 0
     batch_id: str | None = None
 

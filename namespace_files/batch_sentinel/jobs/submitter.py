@@ -123,8 +123,8 @@ class Submitter:
     def _left_to_another(self) -> Submission | None:
         order = self.order
         known = self.claims() if order.offered or not order.since else []
-        if claim := next(filter(self._may_have_answers, claims.sent_in_its_place(order, known)), None):
-            return self.say.retried_elsewhere(claim)
+        if sent := list(filter(self._may_have_answers, claims.sent_in_its_place(order, known))):
+            return self.say.retried_elsewhere(sent[0], claims.resent_batches(order, sent))
         claim = next(filter(self._may_have_answers, claims.sent_already(order, known, self.now())), None)
         return self.say.claimed(claim) if claim else None
 

@@ -268,7 +268,8 @@ def _sentences(receipt: JobReceipt, runner: Runner) -> Iterator[str | None]:
     if summary:
         yield tolerance.describe(summary, runner.policy.tolerance.max_unusable_pct)
         if unsent := sum(gap.stop - gap.start for gap in manifest.gaps(1)):
-            yield f"{counted(unsent, 'request was', 'requests were')} not sent."
+            fate = "run" if manifest.at_stage(Stage.FAILED) else "sent"
+            yield f"{counted(unsent, 'request was', 'requests were')} not {fate}."
     yield describe_cost(summary.cost) if summary else None
     if abandoned := [str(part.batch_id) for part in abandoned_parts(manifest)]:
         yield f"Not in its cost, but perhaps billed: {', '.join(abandoned)}, given up unread."
@@ -290,12 +291,15 @@ def _steps(receipt: JobReceipt, runner: Runner, terms: Terms) -> Iterator[str | 
         "queue_full": f"Check the queue's limit and what else uses it, then {terms.rerun}.",
     }
     if stop and stop.reason == RETRIED_ELSEWHERE:
-        yield f"Get the results of that submission, and use its answers beside these. Do not send {RETRY_FILE} again."
+        yield from _after_another_submission(manifest, summary)
     elif runner.view.stop or (stop and stop.interrupted):
         yield from _after_interruption(runner, terms)
     elif manifest.at_stage(Stage.FAILED) and manifest.cancelled_with is None:
         yield f"Fix the cause, then {terms.rerun} with {terms.again}, which sends only what has not run."
-        yield f"If the request file has to change, give it its own {terms.key}."
+        if summary:
+            yield f"If the requests have to change, correct those in {RETRY_FILE}, and run that under a new key."
+        else:
+            yield f"That also takes a corrected request file, under the same {terms.key}."
     elif stop and stop.reason in fixed:
         yield fixed[stop.reason]
     elif summary and 0 < summary.retry < (fewest := runner.policy.min_batch_requests):
@@ -310,6 +314,14 @@ def _steps(receipt: JobReceipt, runner: Runner, terms: Terms) -> Iterator[str | 
         yield f"To send the rest as they are, {terms.rerun} without a trial{higher}."
     elif summary:
         yield from _about_answers(runner, summary, terms, more_rounds)
+
+
+def _after_another_submission(manifest: Manifest, summary: Summary | None) -> Iterator[str]:
+    yield "Get the results of that submission, and use its answers beside these."
+    if not any(part.resent for part in manifest.parts):
+        yield f"If it was of this {RETRY_FILE}, do not send that again."
+    elif summary and summary.retry:
+        yield f"{RETRY_FILE} now has only the other requests. Submit it under a key of its own."
 
 
 def _after_interruption(runner: Runner, terms: Terms) -> Iterator[str]:

@@ -105,7 +105,7 @@ def describe(summary: Summary, limit: float | None = None) -> str:
     if summary.joined_by:
         sentences.append(f"Results were matched to requests by the metadata field '{summary.joined_by}'.")
     if summary.held_back:
-        sentences.append(f"Held back from retry: {counted(summary.held_back, 'request')} with no result line.")
+        sentences.append(f"Held back from retry: {counted(summary.held_back, 'request')}.")
     sentences += filter(None, [summary.held_back_reason or summary.damage])
     if summary.absent_from_requests:
         more = counted(summary.absent_from_requests, "more request")

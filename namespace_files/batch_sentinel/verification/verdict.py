@@ -293,7 +293,7 @@ def _about_retry(judge: Judge, decision: Decision, summary: Summary) -> Iterator
     elif (error := _main_error(summary)) and error.advice != RETRY_UNCHANGED:
         yield error.advice
     yield tolerance.way_to_retry(summary)
-    if summary.retry and summary.counts[EXPIRED.outcome]:
+    if summary.retry and summary.counts[EXPIRED.outcome] and not summary.job:
         yield "Submit only those, in a smaller batch if this keeps happening."
     others_hold = all(
         found.result in (Truth.TRUE, Truth.NOT_CHECKED) or _is_about_tolerance(judge, found.id)
