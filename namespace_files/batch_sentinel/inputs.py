@@ -47,6 +47,7 @@ def read_input(name: str, input_type: InputType, given: Any) -> Any:
     if isinstance(given, str):
         given = re.findall(r"[^,\s]+", given) if input_type == "outcomes" else given.strip()
         given = given.removesuffix("%").rstrip() if input_type == "percent" else given
+        given = f"0{given}" if input_type in ("number", "percent") and given.startswith(".") else given
     try:
         value = msgspec.convert(given, kind, strict=False)
     except (msgspec.ValidationError, UnicodeError):

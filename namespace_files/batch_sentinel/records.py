@@ -42,7 +42,7 @@ class HasRows:
         from .tables.result_table import read_table  # Most callers never need it.
 
         if (folder := vars(self).get("_folder")) is None:
-            raise UsageError("No results were saved. They are saved if you give `out`, once the batch has ended.")
+            raise UsageError("No results were saved. That needs `out`, and a batch that has ended. See the `message`.")
         source = join if join is None or isinstance(join, DataFrame) else read_path("join", join)
         return read_table(folder, join=source, id_column=id, encoding=encoding)[0]
 

@@ -29,6 +29,7 @@ def test_a_batch_that_could_pass_the_budget_is_not_sent(world, job, provider):
     assert "A batch of 10 requests could cost $5.00, which is over the budget of $4.99." in ended.message
     assert [call for call in world.account(provider).calls if call.method == "POST"] == []
     assert "could cost $5, which is over the budget of $4.999." in job(provider, budget=4.999).message
+    assert "over the budget of $0.50." in job(provider, budget=".5").message
     assert job(provider, budget=5).summary["cost"]["usd"] == 1
 
 

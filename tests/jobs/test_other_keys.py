@@ -1,5 +1,6 @@
 """The same requests under another key, or under none."""
 
+import re
 import shlex
 import shutil
 from functools import partial
@@ -16,6 +17,7 @@ from tests.jobs.request_files import request_file
 from tests.jobs.steps import batch_submit
 
 EXPIRED = {"ending": "expired", "unrun": 4}
+JOBS_PAGE = Path(__file__).parents[2] / "docs/jobs.md"
 
 
 @pytest.fixture
@@ -178,6 +180,48 @@ def test_what_was_retried_from_one_batch_leaves_the_jobs_retry_file(world, provi
     assert "only the other requests" in ended.message
     assert job().sizes == [5, 5, 3]
     assert batch_sentinel.submit("out/retry.jsonl", key="rest", **given).reason == "created"
+
+
+@pytest.mark.parametrize("retries", [[1], [0, 1]], ids=["at once", "in a later run"])
+def test_a_night_that_was_wholly_retried_does_not_block_the_next(world, run, provider, retries):
+    world.account(provider).next_scripts.append(Script(duration=0, ending="expired", unrun=10))
+    assert [run(provider, key="d1", retries=each).verdict for each in retries][-1] == "VERIFIED"
+    world.clock.sleep(DAY)
+    assert run(provider, key="d2").verdict == "VERIFIED"
+
+
+def test_the_next_nights_job_does_not_block_the_retry_of_one_that_wholly_expired(world, provider):
+    world.account(provider).next_scripts.append(Script(duration=60, ending="expired", unrun=3))
+    night = partial(in_python, world, {}, request_file(provider), retries=1)
+    assert night(key="d1", out="d1", once=True).verdict == "PENDING"
+    world.clock.sleep(1)
+    assert [night(key=key, out=key).verdict for key in ("d2", "d1")] == ["VERIFIED"] * 2
+
+
+@pytest.mark.parametrize("size", [None, 5])
+@pytest.mark.parametrize("key", [None, "fix"])
+def test_a_retry_file_with_every_request_is_sent_once_and_without_a_warning(world, provider, size, key):
+    account, given = world.account(provider), {"secrets": world.secrets, "clock": world.clock}
+    account.next_scripts += [Script(duration=5, ending="expired", unrun=size or 10)] * (10 // (size or 10))
+    job = partial(in_python, world, {}, request_file(provider, 10), key="k", max_batch_requests=size)
+    assert job().sizes == [0, 10, 10]
+    sent = batch_sentinel.submit("out/retry.jsonl", key=key, **given)
+    assert (sent.reason, sent.message) == ("created", "It has 10 requests.")
+    assert in_python(world, {}, "out/retry.jsonl", out="other", key="other").reason == "sent_under_another_key"
+    assert job(retries=1).reason == "retried_elsewhere"
+
+
+def test_a_job_sends_no_retry_that_followed_another_jobs_and_the_answers_can_be_joined(live_world, command, provider):
+    account, file = live_world.account(provider), request_file(provider, 10)
+    account.next_scripts += [Script(duration=0, **EXPIRED)] * 2
+    job = ("run", file, "--out", "results", "--key", "k", "--json")
+    command(*job)
+    command("run", "results/retry.jsonl", "--out", "second", "--key", "second")
+    batch_id = command("submit", "second/retry.jsonl", "--key", "third", "--json").json["batch_id"]
+    assert (command(*job, "--retries", 1).json["reason"], len(account.created)) == ("retried_elsewhere", 3)
+    command("collect", batch_id, "--out", "rest")
+    (recipe,) = re.findall("^batch-sentinel (reconcile .*)", JOBS_PAGE.read_text(), re.MULTILINE)
+    assert command(*recipe.split(), "--json").json["counts"]["usable"] == 10
 
 
 def test_a_job_is_told_of_the_same_requests_under_another_key(world, provider):

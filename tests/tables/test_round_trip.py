@@ -98,7 +98,7 @@ def test_verdicts_and_collections_are_short_and_can_be_had_as_rows(world, monkey
     assert repr(verdict).startswith(f"<Verdict FAILED {batch.id} ")
     assert repr(collection).startswith(f"<Collection NOT USABLE {batch.id}: 3 of 4 requests usable")
     assert max(len(repr(verdict)), len(repr(collection))) < 300
-    with pytest.raises(UsageError, match="if you give `out`"):
+    with pytest.raises(UsageError, match="needs `out`"):
         world.verify(batch).to_arrow()
 
     monkeypatch.chdir(tmp_path.parent)

@@ -18,10 +18,15 @@ def claims_of(order: Order) -> list[Claim]:
     whole = not mark or (mark.round == 1 and order.file.count == mark.requests)
     key, job = (mark.key, content_of(account, job_name(mark.job))) if mark else (order.key, None)
     return [
-        Claim(content_of(account, order.digest), "batch" if whole else "job", key, owner, _origin(order)),
-        *(Claim(content_of(account, each), "rest", key, owner, job) for each in order.offered),
+        Claim(content_of(account, order.digest), "batch" if whole else "job", key, owner, _origin(order), job),
+        *(Claim(_as_rest(order, each), "rest", key, owner, job) for each in order.offered),
         *(Claim("", "rest", key, owner, content_of(account, each)) for each in order.collected),
     ]
+
+
+def _as_rest(order: Order, digest: str) -> str:
+    """Where nothing was answered, the retry file is the request file, which tomorrow's job may have too."""
+    return content_of(order.account, f"all of {digest}" if digest == order.digest else digest)
 
 
 def content_of(account: Account, name: str) -> str:
@@ -37,7 +42,7 @@ def sent_in_its_place(order: Order, claims: Iterable[Claim]) -> Iterator[Claim]:
     origins = {content_of(order.account, each) for each in (job_name(order.mark.job), *order.collected)}
     for claim in sorted(_of_others(order, claims, order.began), key=attrgetter("at")):
         if claim.kind != "rest" and (claim.origin in origins if claim.origin else claim.content in offered):
-            origins.add(content_of(order.account, str(claim.batch_id)))
+            origins |= {content_of(order.account, str(claim.batch_id)), claim.job or ""}
             yield claim
 
 
@@ -54,22 +59,24 @@ def sent_already(order: Order, claims: Iterable[Claim], now: float) -> Iterator[
 
     def has_sent_it(claim: Claim) -> bool:
         if origin and claim.origin:
-            return claim.origin == origin and (claim.kind != "rest" or claim.content in ("", content))
+            same = ("", content, _as_rest(order, order.digest))
+            return claim.origin == origin and (claim.kind != "rest" or claim.content in same)
         return claim.content == content and (claim.kind == "rest" or not order.named)
 
     return filter(has_sent_it, _before_its_first_batch(order, claims, now - REMEMBERED_FOR))
 
 
-def recent_twin(order: Order, claims: Iterable[Claim], now: float) -> Claim | None:
-    content, recent = (
-        content_of(order.account, order.digest),
-        _before_its_first_batch(order, claims, now - SAME_JOB_FOR),
-    )
-    return next((each for each in recent if each.content == content), None)
+def recent_twins(order: Order, claims: Iterable[Claim], now: float) -> Iterator[Claim]:
+    content = content_of(order.account, order.digest)
+    return (each for each in _before_its_first_batch(order, claims, now - SAME_JOB_FOR) if each.content == content)
 
 
 def _before_its_first_batch(order: Order, claims: Iterable[Claim], since: float) -> Iterator[Claim]:
-    return _of_others(order, () if order.since else claims, since)
+    """Without those that wrote this retry file, and so have no usable answer to it."""
+    origin = _origin(order)
+    for claim in _of_others(order, () if order.since else claims, since):
+        if not (origin and origin in (claim.job, content_of(order.account, str(claim.batch_id)))):
+            yield claim
 
 
 def _of_others(order: Order, claims: Iterable[Claim], since: float) -> Iterator[Claim]:

@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -356,7 +355,8 @@ class _Run:
             except LostRequestsError as error:
                 self._view.stop = Stop("requests_lost", str(error), interrupted=True)
                 return
-            order = errand.placing(Order(self._account, file, errand.key, errand.named, self._origin, errand.labels))
+            origin = origin_of(self._job.file, self._manifest.requests)
+            order = errand.placing(Order(self._account, file, errand.key, errand.named, origin, errand.labels))
             # Only on a file system is it known which batch a retry file came from.
             collected = [str(each.batch_id) for each in self._manifest.parts if each.tally and each.round < part.round]
             outcome = records.submit(
@@ -371,12 +371,6 @@ class _Run:
             )
             runner.parts.submitted(errand, outcome)
             self._save(copy=True)
-
-    @cached_property
-    def _origin(self) -> Summary | None:
-        """One whose file is the whole of its own requests again would not let this job adopt its batch."""
-        origin = origin_of(self._job.file, self._manifest.requests)
-        return origin if origin and origin.retry < origin.requests else None
 
     def _finished_receipt(self) -> JobReceipt | None:
         """If `out` has a usable answer to every request. The working files are then gone, and are not needed."""

@@ -97,7 +97,7 @@ class Parts:
             mark=mark,
             since=(earlier[-1].created_at or 0) if earlier else 0,
             digest=manifest.digest,
-            offered=list(dict.fromkeys(filter(None, [*manifest.offered, manifest.rounds[part.round - 1].digest]))),
+            offered=sorted({*manifest.offered} | ({manifest.rounds[part.round - 1].digest} - {"", manifest.digest})),
             began=(earlier[0].created_at or 0) if earlier else 0,
             labels=self.policy.labels,
             model=manifest.section(part).model if submission_of(self.rounds.provider.name).model_on_batch else None,

@@ -37,6 +37,7 @@ class Claim(msgspec.Struct, frozen=True):
     key: str
     owner: str  # A digest of the key, since Kestra changes some texts.
     origin: str | None = None  # A digest of the batch or job whose retry file it is about, where that is known.
+    job: str | None = None  # The same of its own job.
     at: float = 0
     batch_id: str | None = None
 

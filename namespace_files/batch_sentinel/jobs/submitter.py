@@ -104,8 +104,7 @@ class Submitter:
             if isinstance(error, ProviderError) and error.http_status not in _DEFINITE_REFUSALS:
                 return self._after_unclear_reply(intent, error)
             return self._after_refusal(intent, error)
-        twin = None if order.since or intent.again_for else claims.recent_twin(order, self.claims(), self.now())
-        return self.say.created(self._close(intent.closed(batch.id)), self._skew, twin)
+        return self.say.created(self._close(intent.closed(batch.id)), self._skew, self._twin(intent))
 
     def send_unless_sent(self, *, prepared_at: float, rerun: bool) -> Submission:
         """For a step that may be started twice with the same intent. In a rerun, the listing gets time to catch up."""
@@ -128,10 +127,11 @@ class Submitter:
         claim = next(filter(self._may_have_answers, claims.sent_already(order, known, self.now())), None)
         return self.say.claimed(claim) if claim else None
 
+    def _twin(self, intent: Intent) -> Claim | None:
+        known = [] if self.order.since or intent.again_for else self.claims()
+        return next(filter(self._may_have_answers, claims.recent_twins(self.order, known, self.now())), None)
+
     def _may_have_answers(self, claim: Claim) -> bool:
-        origin = self.order.origin
-        if origin and origin.batch_id == claim.batch_id:  # This is its retry.jsonl, so it has no usable one.
-            return False
         try:
             batch = self._retrieve(claim.batch_id) if claim.batch_id else None
         except ProviderError as error:

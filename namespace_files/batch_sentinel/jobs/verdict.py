@@ -16,7 +16,7 @@ from ..notify.message import Item, Message
 from ..prices.cost import describe_cost, dollars, usd_sum
 from ..results import tolerance
 from ..results.folder import publish, writing_to
-from ..results.summary import RETRY_FILE, Summary
+from ..results.summary import RETRY_FILE, USABLE_FILE, Summary
 from ..rules.judge import Intent, Result
 from ..text import counted
 from ..times import iso
@@ -317,7 +317,7 @@ def _steps(receipt: JobReceipt, runner: Runner, terms: Terms) -> Iterator[str | 
 
 
 def _after_another_submission(manifest: Manifest, summary: Summary | None) -> Iterator[str]:
-    yield "Get the results of that submission, and use its answers beside these."
+    yield f"Save the results of that submission. `batch-sentinel reconcile` joins its {USABLE_FILE} to this one."
     if not any(part.resent for part in manifest.parts):
         yield f"If it was of this {RETRY_FILE}, do not send that again."
     elif summary and summary.retry:
