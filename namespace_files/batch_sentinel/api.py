@@ -26,6 +26,7 @@ from .reports.history import Entry, remember
 from .results.collector import Collector
 from .results.folder import check_output_folder
 from .results.jsonl import Progress, no_progress
+from .results.summary import Summary
 from .results.tolerance import Tolerance
 from .rules.catalog import Catalog
 from .sentinel.acknowledgements import Acknowledgement
@@ -154,9 +155,7 @@ def verify(
         remember(Entry.of(owner, verdict.batch, verdict.results, settings.pipelines, clock.now(), pipeline))
     if verdict.batch and (verdict or verdict.results):
         local_traces.note_collected(last.candidate.account, verdict.batch.id)
-    if verdict and (
-        not (verdict.results.retry or verdict.results.job) if verdict.results else verdict.contract.level == "succeeded"
-    ):
+    if verdict and (_settles_its_work(verdict.results) if verdict.results else verdict.contract.level == "succeeded"):
         state_folder.note_verified(last.candidate.account, verdict.batch_id, clock.now())
     return Verdict.of(verdict, out if verdict.results else None)
 
@@ -212,7 +211,7 @@ def collect(
     remember(Entry.of(owner, batch, summary, settings.pipelines, clock.now(), pipeline))
     local_traces.note_collected(owner, batch.id)
     collection = tolerance.applied_to(summary, owner.name)
-    if collection and not (collection.retry or collection.job):  # A job vouches for its batches.
+    if collection and _settles_its_work(summary):
         state_folder.note_verified(owner, batch.id, clock.now())
     return Collection.of(collection, out)
 
@@ -289,6 +288,11 @@ def run(
 def _seconds(timeout: timedelta | str | float | None) -> float | None:
     given = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
     return None if given is None else parse_duration(str(given), "timeout")
+
+
+def _settles_its_work(summary: Summary) -> bool:
+    """Nothing is left to retry, and it is no part of a job, which vouches for its batches itself."""
+    return not (summary.retry or summary.job)
 
 
 def _with_what_was_submitted(found: list[Candidate], collector: Collector) -> tuple[list[Candidate], Collector]:

@@ -16,7 +16,7 @@ from .record import REMEMBERED_FOR, Claim
 def claims_of(order: Order) -> list[Claim]:
     mark, account, owner = order.mark, order.account, _owner(order)
     whole = not mark or (mark.round == 1 and order.file.count == mark.requests)
-    key, job = (mark.key, content_of(account, job_name(mark.job))) if mark else (order.key, None)
+    key, job = _key(order), content_of(account, job_name(mark.job)) if mark else None
     return [
         Claim(content_of(account, order.digest), "batch" if whole else "job", key, owner, _origin(order), job),
         *(Claim(_as_rest(order, each), "rest", key, owner, job) for each in order.offered),
@@ -42,7 +42,7 @@ def sent_in_its_place(order: Order, claims: Iterable[Claim]) -> Iterator[Claim]:
     origins = {content_of(order.account, each) for each in (job_name(order.mark.job), *order.collected)}
     for claim in sorted(_of_others(order, claims, order.began), key=attrgetter("at")):
         if claim.kind != "rest" and (claim.origin in origins if claim.origin else claim.content in offered):
-            origins |= {content_of(order.account, str(claim.batch_id)), claim.job or ""}
+            origins |= _as_origins(order, claim)
             yield claim
 
 
@@ -75,7 +75,7 @@ def _before_its_first_batch(order: Order, claims: Iterable[Claim], since: float)
     """Without those that wrote this retry file, and so have no usable answer to it."""
     origin = _origin(order)
     for claim in _of_others(order, () if order.since else claims, since):
-        if not (origin and origin in (claim.job, content_of(order.account, str(claim.batch_id)))):
+        if origin not in _as_origins(order, claim):
             yield claim
 
 
@@ -84,9 +84,19 @@ def _of_others(order: Order, claims: Iterable[Claim], since: float) -> Iterator[
     return (each for each in claims if each.at > since and each.owner != owner)
 
 
+def _as_origins(order: Order, claim: Claim) -> set[str]:
+    """What a retry file that follows from this submission can have as its origin: its batch, or its job."""
+    return {content_of(order.account, str(claim.batch_id)), *filter(None, [claim.job])}
+
+
 def _origin(order: Order) -> str | None:
     return content_of(order.account, str(order.origin.batch_id)) if order.origin else None
 
 
 def _owner(order: Order) -> str:
-    return content_of(order.account, order.mark.key if order.mark else order.key)[-12:]
+    return content_of(order.account, _key(order))[-12:]
+
+
+def _key(order: Order) -> str:
+    """The one that the caller knows. A job's later parts have keys of their own."""
+    return order.mark.key if order.mark else order.key

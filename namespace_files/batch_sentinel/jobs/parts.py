@@ -32,7 +32,6 @@ from .view import Need, View
 _OUTAGE_PATIENCE, _PAUSES = 30 * MINUTE, (5, 5 * MINUTE)
 # An earlier run's retry round depends on which of these it accepted.
 _PAID_AND_RESENT = (Outcome.EMPTY, Outcome.OFF_SCHEMA)
-_PLACE = ("named", "mark", "since", "digest", "offered", "began")
 QUESTIONS = ("ambiguous", "damaged_record", "batch_not_found", "not_listed_yet")
 
 
@@ -53,7 +52,15 @@ class Errand(msgspec.Struct, frozen=True, kw_only=True):
     adopt: str | None
 
     def placing(self, order: Order) -> Order:
-        return replace(order, **{name: getattr(self, name) for name in _PLACE})
+        return replace(
+            order,
+            named=self.named,
+            mark=self.mark,
+            since=self.since,
+            digest=self.digest,
+            offered=self.offered,
+            began=self.began,
+        )
 
 
 @dataclass

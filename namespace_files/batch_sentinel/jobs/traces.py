@@ -18,8 +18,7 @@ def job_record(manifest: Manifest, *, cancelled: bool = False) -> JobRecord:
         over=manifest.finished or cancelled or manifest.cancelled_with is not None,
         active_at=max([manifest.hindered_at, *moments]),
         uncollected={str(part.batch_id) for part in manifest.at_stage(Stage.SENT)},
-        collected={str(part.batch_id) for part in manifest.parts if part.tally},
-        answers={str(part.batch_id): part.tally.answers for part in manifest.parts if part.tally},
+        collected={str(part.batch_id): part.tally.answers for part in manifest.parts if part.tally},
         adopted={
             part.batch_id: Mark(manifest.key, manifest.id, 1, 0, 0, part.stop, part.stop, 0, 0, manifest.retries)
             for part in manifest.parts[:1]

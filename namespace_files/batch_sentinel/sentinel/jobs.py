@@ -183,7 +183,7 @@ def jobs_in(view: View, records: Mapping[str, JobRecord], acknowledged: Collecti
     for batch in view.batches:
         if batch.metadata and (mark := mark_in(batch.metadata)):
             if batch.state is State.EXPIRED and batch.succeeded is None and mark.job in records:
-                batch = replace(batch, succeeded=records[mark.job].answers.get(batch.id))
+                batch = replace(batch, succeeded=records[mark.job].collected.get(batch.id))
             by_job[mark.job].append(Part(batch, mark))
     began: dict[str, float] = defaultdict(float)
     for parts in by_job.values():

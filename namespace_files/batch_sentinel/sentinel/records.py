@@ -24,9 +24,8 @@ class JobRecord(NamedTuple):
     over: bool  # It gave its verdict, or was cancelled.
     active_at: float  # Its last attempt to submit, or the end of its wait for room in the queue.
     uncollected: Collection[str]  # The ids of the batches that it has sent and not read.
-    collected: Collection[str]
+    collected: Mapping[str, int]  # By id, with its answers, since not every provider counts them.
     adopted: Mapping[str, Mark]  # By id: a first batch that `submit` may have made, which then has no mark of its own.
-    answers: Mapping[str, int] = {}  # Of the batches that it has read, since not every provider counts them.
 
 
 @dataclass(frozen=True)
